@@ -1,0 +1,86 @@
+"""How one row of the benchmark table is measured."""
+
+import threading
+import time
+from collections.abc import Callable, Iterator
+from typing import Any, NamedTuple
+
+import jax
+import psutil
+
+
+class Row(NamedTuple):
+    """One thing to time. Rows are timed as they are yielded, so they may close over loop variables."""
+
+    operation: str
+    input: str
+    ours: Callable[[], Any]
+    peers: dict[str, Callable[[], Any]]  # the fastest is reported
+    mode: str = "eager"
+
+
+def modes(
+    operation: str, input: str, function: Any, model: Any, batch: Any, peers: dict
+) -> Iterator[Row]:
+    """``function(model, batch)`` in each way that users call it, beside the peers' forward pass."""
+    batch = jax.device_put(batch)
+    calls = {
+        "eager": function,
+        "jit": jax.jit(function),
+        "vmap": jax.jit(jax.vmap(function, (None, 0))),
+        "grad": jax.jit(jax.grad(lambda m, x: (function(m, x) ** 2).sum(), argnums=1)),
+    }
+    for mode, call in calls.items():
+        yield Row(operation, input, lambda call=call: call(model, batch), peers, mode)
+
+
+def measure(row: Row, peer_times: dict) -> dict[str, Any]:
+    """First-call and warm times in ms, and the first call's peak of extra resident memory."""
+    jax.clear_caches()
+    first, peak = _with_peak(row.ours)
+    for peer in row.peers.values():
+        if peer not in peer_times:
+            peer_times[peer] = _best(peer, _once(peer), usable=True)
+    warm = _best(row.ours, first, usable=first > 30)
+    name = min(row.peers, key=lambda name: peer_times[row.peers[name]], default="")
+    peer = peer_times[row.peers[name]] if name else float("nan")
+    return {
+        "operation": row.operation,
+        "input": row.input,
+        "mode": row.mode,
+        "first ms": 1e3 * first,
+        "warm ms": 1e3 * warm,
+        "peak MB": peak / 1e6,
+        "peer": name,
+        "peer ms": 1e3 * peer,
+        "speed-up": peer / warm,
+    }
+
+
+def _once(call: Callable[[], Any]) -> float:
+    start = time.perf_counter()
+    jax.block_until_ready(call())
+    return time.perf_counter() - start
+
+
+def _best(call: Callable[[], Any], first: float, *, usable: bool) -> float:
+    """The best of up to 30 calls or about a second. A ``usable`` first call counts as one."""
+    times = [first] if usable else []
+    while len(times) < 30 and sum(times) < 1:
+        times.append(_once(call))
+    return min(times)
+
+
+def _with_peak(call: Callable[[], Any]) -> tuple[float, int]:
+    process, done = psutil.Process(), threading.Event()
+    samples = [process.memory_info().rss]
+
+    def watch() -> None:
+        while not done.wait(0.005):
+            samples.append(process.memory_info().rss)
+
+    threading.Thread(target=watch, daemon=True).start()
+    try:
+        return _once(call), max(samples) - samples[0]
+    finally:
+        done.set()

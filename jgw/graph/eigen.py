@@ -1,0 +1,137 @@
+"""The lowest eigenpairs of a Laplacian, right on disconnected graphs and repeated eigenvalues."""
+
+from collections.abc import Callable
+
+import numpy as np
+import scipy.linalg
+import scipy.sparse as sp
+from scipy.sparse.csgraph import dijkstra
+from scipy.sparse.linalg import LinearOperator, eigsh, splu
+
+from jgw.checks import one_of, whole
+from jgw.graph.core import Graph, components
+from jgw.graph.laplacians import KINDS, laplacian, positive_degrees
+
+__all__ = ["eigenpairs"]
+
+MAX_ENTRIES = 20_000**2  # of the eigenvectors: 3.2 GB in float64
+
+
+def eigenpairs(
+    graph: Graph, k: int | None = None, *, kind: str = "combinatorial"
+) -> tuple[np.ndarray, np.ndarray]:
+    """The ``k`` lowest eigenvalues of a Laplacian, ascending, and their eigenvectors.
+
+    Each component is solved alone, and has one eigenvalue of exactly zero. Eigenvectors are
+    orthonormal (under the degrees for ``"random_walk"``), the same on every run, and signed so
+    that the largest entry is positive.
+
+    Args:
+        graph: the graph.
+        k: how many, by default all. ``k * n_vertices`` may be at most 4e8.
+        kind: as in `laplacian`.
+
+    Returns:
+        Values ``(k,)`` and vectors ``(n_vertices, k)``.
+
+    >>> import jgw
+    >>> eigenpairs(jgw.graph.grid(1, 3))[0].round(6)
+    array([0., 1., 3.])
+    """
+    one_of(kind, "kind", KINDS)
+    n = graph.n_vertices
+    k = n if k is None else whole(k, "k", 1, n)
+    if k * n > MAX_ENTRIES:
+        raise ValueError(
+            f"{k} eigenvectors of {n} vertices would take {8e-9 * k * n:.0f} GB; ask for a smaller "
+            "k, or take the Chebyshev route (jgw.spectral.chebyshev), which needs none."
+        )
+    mass = np.ones(n) if kind == "combinatorial" else positive_degrees(graph)
+    component = components(graph)
+    volume = np.bincount(component, mass)
+    constant = (component[:, None] == np.arange(min(k, len(volume)))) / np.sqrt(volume[:k])
+    values, vectors = nonzero_eigenpairs(graph, mass, k - constant.shape[1])
+    vectors = np.hstack([constant, vectors])
+    if kind == "normalized":
+        vectors *= np.sqrt(mass)[:, None]
+    vectors *= np.sign(vectors[abs(vectors).argmax(axis=0), np.arange(k)])
+    return np.concatenate([np.zeros(constant.shape[1]), values]), vectors
+
+
+def nonzero_eigenpairs(graph: Graph, mass: np.ndarray, k: int) -> tuple[np.ndarray, np.ndarray]:
+    """Up to ``k`` lowest solutions of ``(D - W) ξ = λ diag(mass) ξ``, constant ones left out."""
+    component = components(graph)
+    order = np.argsort(component, kind="stable")
+    scale = sp.diags_array(mass**-0.5)
+    symmetric = sp.csr_array(scale @ laplacian(graph) @ scale)[order][:, order]
+    sizes = np.bincount(component)
+    found = []
+    for stop, size in zip(np.cumsum(sizes)[sizes > 1], sizes[sizes > 1], strict=True) if k else ():
+        span = slice(stop - size, stop)
+        null = np.sqrt(mass[order[span]] / mass[order[span]].sum())
+        values, block = _solve_connected(symmetric[span, span], null, min(k, size - 1))
+        found += [(value, span, vector) for value, vector in zip(values, block.T, strict=True)]
+    found = sorted(found, key=lambda pair: pair[0])[:k]
+    vectors = np.zeros((len(found), graph.n_vertices))
+    for row, (_, span, vector) in zip(vectors, found, strict=True):
+        row[order[span]] = vector
+    return np.array([max(value, 0.0) for value, _, _ in found]), vectors.T / np.sqrt(mass)[:, None]
+
+
+def _solve_connected(a: sp.csr_array, null: np.ndarray, k: int) -> tuple[np.ndarray, np.ndarray]:
+    """The ``k`` lowest eigenpairs of ``a`` that are orthogonal to its null vector."""
+    n = len(null)
+    unit = a.diagonal().max()  # all eigenvalues lie in [0, 2 * unit]
+    a = a / unit
+    if n <= max(500, 12 * k):
+        shifted = a.toarray() + 3 * np.outer(null, null)
+        subset = (0, k - 1) if 4 * k < n else None
+        values, vectors = scipy.linalg.eigh(shifted, subset_by_index=subset, overwrite_a=True)
+        return values[:k] * unit, vectors[:, :k]
+
+    # Lanczos can miss copies of a repeated eigenvalue, so search the complement of what has been
+    # found until it holds nothing lower.
+    operator, rng = _lowest_to_top(a), np.random.default_rng(0)
+    values, basis, wanted = np.zeros(0), null[:, None], k
+    while True:
+        new = _top_vectors(operator, basis, wanted, rng)
+        new_values = np.einsum("ij,ij->j", new, a @ new)
+        if len(values) and new_values.min() >= values[-1] * (1 - 1e-8):
+            return values * unit, basis[:, 1:]
+        wanted = min(2 * wanted, k) if len(values) else 1
+        values = np.concatenate([values, new_values])
+        best = np.argsort(values)[:k]
+        values, basis = values[best], np.hstack([basis, new])[:, np.append(0, best + 1)]
+
+
+def _lowest_to_top(a: sp.csr_array) -> Callable[[np.ndarray], np.ndarray]:
+    """A positive operator whose top eigenvectors are the lowest of ``a``.
+
+    The inverse is best where it can be factorised, which takes small separators, as meshes and
+    roads have. Small-world graphs fill in, but Lanczos converges on them without it.
+    """
+    n = a.shape[0]
+    hops = dijkstra(abs(a), indices=0, unweighted=True)
+    separator = np.bincount(hops.astype(int)).max()
+    if separator > max(2000, 10 * np.sqrt(n)):
+        return lambda x: 2.1 * x - a @ x
+    shifted = sp.csc_array(a + 1e-10 * sp.diags_array(a.diagonal()))
+    options = {"SymmetricMode": True}
+    return splu(shifted, "MMD_AT_PLUS_A", diag_pivot_thresh=0, options=options).solve
+
+
+def _top_vectors(
+    operator: Callable[[np.ndarray], np.ndarray],
+    basis: np.ndarray,
+    k: int,
+    rng: np.random.Generator,
+) -> np.ndarray:
+    """The top ``k`` eigenvectors of ``operator`` on the complement of an orthonormal ``basis``."""
+    n = len(basis)
+
+    def project(x: np.ndarray) -> np.ndarray:
+        return x - basis @ (basis.T @ x)
+
+    deflated = LinearOperator((n, n), lambda x: project(operator(project(x))), dtype=float)
+    start = project(rng.standard_normal(n))
+    return eigsh(deflated, k, which="LA", v0=start, tol=1e-10, ncv=max(2 * k + 1, 24))[1]

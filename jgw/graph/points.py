@@ -1,0 +1,105 @@
+"""Nearest-neighbour graphs of point clouds and of places on the globe."""
+
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+import scipy.sparse as sp
+
+from jgw.checks import is_labelled, one_of, whole
+from jgw.graph.builders import from_adjacency
+from jgw.graph.core import Graph, by_label
+
+__all__ = ["from_latlon", "from_points"]
+
+
+def from_points(
+    points: Any,
+    k: int = 8,
+    *,
+    weights: str = "gaussian",
+    vertex_weights: Any = None,
+    labels: Any = None,
+) -> Graph:
+    """Join two points if either is among the other's ``k`` nearest.
+
+    Args:
+        points: ``(n_vertices, n_dimensions)``, kept as ``coords``. A DataFrame's index gives
+            the labels.
+        k: the number of neighbours.
+        weights: ``"gaussian"`` is ``exp(-d² / 2m²)``, with ``m`` the mean distance to a
+            neighbour. ``"diffusion"`` divides that by ``qᵢqⱼ``, with ``q`` its row sums, which
+            removes the sampling density (Coifman and Lafon 2006). ``"binary"`` is 1.
+        vertex_weights, labels: as in `from_adjacency`.
+
+    >>> from_points([[0.0], [1.0], [3.0]], k=1).edges.tolist()
+    [[0, 1], [1, 2]]
+    """
+    if hasattr(points, "columns"):
+        labels = list(points.index) if labels is None else labels
+    points = np.asarray(points, dtype=float)
+    if points.ndim != 2:
+        raise ValueError(f"points has shape {points.shape}, but must be (n_points, n_dimensions).")
+    w = _weigh(*_nearest(points, k), weights)
+    return from_adjacency(
+        w, symmetrize="max", vertex_weights=vertex_weights, labels=labels, coords=points
+    )
+
+
+def from_latlon(
+    *,
+    lat: Any,
+    lon: Any,
+    k: int = 5,
+    weights: str = "gaussian",
+    vertex_weights: Any = None,
+    labels: Any = None,
+) -> Graph:
+    """`from_points` by great-circle distance, for latitudes and longitudes in degrees.
+
+    ``coords`` holds longitude and latitude as given. The index of a Series gives the labels.
+    """
+    if is_labelled(lat):
+        keys = list(lat.keys())
+        lon = by_label(keys, lon, "lon") if is_labelled(lon) else lon
+        lat, labels = by_label(keys, lat, "lat"), keys if labels is None else labels
+    lat, lon = np.asarray(lat, dtype=float), np.asarray(lon, dtype=float)
+    if lat.ndim != 1 or lat.shape != lon.shape:
+        raise ValueError(f"lat and lon have shapes {lat.shape} and {lon.shape}, not both (n,).")
+    if (abs(lat) > 90).any():
+        raise ValueError(f"lat reaches {lat[abs(lat) > 90][0]}; are lat and lon swapped?")
+    if (abs(lon) > 360).any():
+        raise ValueError(f"lon reaches {lon[abs(lon) > 360][0]}, but must be in degrees.")
+    phi, theta = np.radians(lat), np.radians(lon)
+    sphere = np.column_stack(
+        [np.cos(phi) * np.cos(theta), np.cos(phi) * np.sin(theta), np.sin(phi)]
+    )
+    chord, neighbor = _nearest(sphere, k)
+    w = _weigh(2 * np.arcsin(np.minimum(chord / 2, 1)), neighbor, weights)
+    coords = np.column_stack([lon, lat])
+    graph = from_adjacency(
+        w, symmetrize="max", vertex_weights=vertex_weights, labels=labels, coords=coords
+    )
+    return replace(graph, geographic=True)
+
+
+def _nearest(points: np.ndarray, k: int) -> tuple[np.ndarray, np.ndarray]:
+    """Distances to, and positions of, the ``k`` nearest other points."""
+    from sklearn.neighbors import NearestNeighbors
+
+    whole(k, "k", 1, len(points) - 1, hint=f"each of {len(points)} points has only so many others")
+    for i in np.flatnonzero(~np.isfinite(points).all(axis=1))[:1]:
+        raise ValueError(f"point {i} has a NaN or infinite coordinate; drop it or fill it in.")
+    return NearestNeighbors(n_neighbors=k, n_jobs=-1).fit(points - points.mean(0)).kneighbors()
+
+
+def _weigh(distance: np.ndarray, neighbor: np.ndarray, kind: str) -> sp.csr_array:
+    one_of(kind, "weights", ["gaussian", "diffusion", "binary"])
+    n, k = neighbor.shape
+    exponent = 0.5 * (distance / (distance.mean() or 1)) ** 2 * (kind != "binary")
+    values = np.maximum(np.exp(-exponent), 1e-12)  # an outlier keeps its edges
+    w = sp.csr_array((values.ravel(), neighbor.ravel(), k * np.arange(n + 1)), shape=(n, n))
+    if kind == "diffusion":
+        inverse_density = sp.diags_array(1 / w.maximum(w.T).sum(axis=1))
+        w = inverse_density @ w @ inverse_density
+    return w

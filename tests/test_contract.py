@@ -1,0 +1,60 @@
+"""What every traced function promises."""
+
+import importlib
+import pkgutil
+
+import chex
+import jax
+import numpy as np
+import pytest
+from jax.test_util import check_grads
+
+from tests import contracts
+
+CASES = {
+    f"{module.name}.{name}": case
+    for module in pkgutil.iter_modules(contracts.__path__)
+    for name, case in importlib.import_module(f"tests.contracts.{module.name}").CASES.items()
+}
+
+
+def nudged(tree):
+    return jax.tree.map(lambda a: a * 1.01 if jax.numpy.result_type(a).kind == "f" else a, tree)
+
+
+@pytest.mark.parametrize("name", CASES)
+def test_contract(name, x64):
+    function, model, array = CASES[name]()
+    array = jax.numpy.asarray(array)
+    close = {"rtol": 1e-6, "atol": 1e-8}
+    chex.clear_trace_counter()
+    jitted = jax.jit(chex.assert_max_traces(lambda m, a: function(m, a), n=1))
+
+    with jax.numpy_rank_promotion("raise"):
+        eager = function(model, array)
+    chex.assert_tree_all_finite(eager)
+    chex.assert_trees_all_close(jitted(model, array), eager, **close)
+    jitted(nudged(model), nudged(array))  # new values must not retrace
+
+    batch = jax.numpy.stack([array, 0.9 * array, 0.7 * array])
+    looped = jax.tree.map(lambda *parts: np.stack(parts), *[jitted(model, a) for a in batch])
+    chex.assert_trees_all_close(
+        jax.jit(jax.vmap(function, (None, 0)))(model, batch), looped, **close
+    )
+
+    check_grads(
+        lambda a: jitted(model, jax.numpy.asarray(a)), (array,), 1, ["rev"], 1e-4, 1e-4, 1e-6
+    )
+    out, pull_back = jax.vjp(lambda a: jitted(model, a), 0 * array)
+    chex.assert_tree_all_finite(pull_back(jax.tree.map(jax.numpy.ones_like, out)))
+
+
+@pytest.mark.parametrize("name", CASES)
+def test_lowers_for_accelerators_at_full_precision(name):
+    function, model, array = CASES[name]()
+    traced = jax.jit(function).trace(model, jax.numpy.asarray(array))
+    for platform in ("cpu", "cuda", "tpu"):
+        text = traced.lower(lowering_platforms=(platform,)).as_text()
+        assert "callback" not in text
+        products = [line for line in text.splitlines() if "stablehlo.dot_general" in line]
+        assert all("HIGHEST" in line for line in products)
