@@ -1,5 +1,7 @@
 """Seeded graphs and signals of any size."""
 
+import os
+
 import networkx as nx
 import numpy as np
 import scipy.spatial
@@ -42,3 +44,11 @@ def signals(graph: Graph, count: int) -> np.ndarray:
     for _ in range(6):
         x -= 0.7 * (walk @ x)
     return np.ascontiguousarray(x.T)
+
+
+def large_mesh(quick: bool) -> Graph:
+    """The ``vertices`` and ``faces`` of the .npz that ``JGW_MESH`` names, or a large sphere."""
+    if quick or "JGW_MESH" not in os.environ:
+        return mesh(600 if quick else 134_000)
+    with np.load(os.environ["JGW_MESH"]) as data:
+        return jgw.graph.from_mesh(data["vertices"], data["faces"])

@@ -14,11 +14,11 @@ def mesh(devices: Any = None) -> Mesh:
     return Mesh(jax.devices() if devices is None else devices, ("batch",))
 
 
-def shard(function: Callable[..., Any], mesh: Mesh) -> Callable[..., Any]:
+def shard(function: Callable[..., Any], mesh: Mesh | None) -> Callable[..., Any]:
     """Split ``function(*shared, batch)`` over a mesh, along the first axis of its last argument.
 
     Each device handles its rows alone, with no communication. The number of rows must be a
-    multiple of the number of devices.
+    multiple of the number of devices. Without a mesh it is ``function`` itself.
 
     >>> import jgw, numpy as np
     >>> analysis = shard(jgw.wavelets.analysis, mesh(jax.devices()[:1]))
@@ -26,6 +26,8 @@ def shard(function: Callable[..., Any], mesh: Mesh) -> Callable[..., Any]:
     Array([[1., 0., 0., 0.],
            [1., 0., 0., 0.]], dtype=float32)
     """
+    if mesh is None:
+        return function
     return jax.jit(_split(function, mesh, PartitionSpec(mesh.axis_names)))
 
 
