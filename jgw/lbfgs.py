@@ -2,14 +2,17 @@
 
 import warnings
 from collections.abc import Callable
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import jax
+import jax.numpy as jnp
 
 with warnings.catch_warnings(action="ignore", category=DeprecationWarning):
     import jaxopt  # announces on import that it is unmaintained
 
 __all__ = ["Minimum", "minimize"]
+
+_HISTORY = 8
 
 
 class Minimum(NamedTuple):
@@ -28,19 +31,40 @@ def minimize(
 
     It has converged when the loss falls by less than the fraction ``tol`` in an iteration, on a
     running average. Unlike a test on the gradient, that does not depend on the scale of the loss.
+
+    The loop backtracks by itself, so that ``loss`` is compiled once: jaxopt's line searches
+    compile it three to five times. The loss never ends above its start.
     """
-    solver = jaxopt.LBFGS(loss, history_size=8, implicit_diff=False, maxls=12)
 
-    def unfinished(carry: tuple) -> jax.Array:
-        _, state, gain = carry
-        return (state.iter_num < max_iter) & (gain > tol) & (state.error > 0)
+    def converged(search: _Search) -> jax.Array:
+        return (search.gain <= tol) | (search.step < 1e-6)
 
-    def iterate(carry: tuple) -> tuple:
-        params, state, gain = carry
-        params, new = solver.update(params, state)
-        return params, new, 0.6 * gain + 0.4 * (1 - new.value / state.value)
+    def unfinished(search: _Search) -> jax.Array:
+        return (search.state.iter_num <= max_iter) & ~converged(search)
 
-    state = solver.init_state(start)
-    gain = 0 * state.value + 100 * tol
-    params, state, gain = jax.lax.while_loop(unfinished, iterate, (start, state, gain))
-    return Minimum(params, state.value, state.iter_num, (gain <= tol) | (state.error == 0))
+    def iterate(search: _Search) -> _Search:
+        params, state, step, gain = search
+        solver = jaxopt.LBFGS(loss, stepsize=lambda _: step, history_size=_HISTORY)
+        moved, new = solver.update(params, state)
+        # Without a measured, positive curvature, aim at a tenth off the loss.
+        gamma = jnp.where(new.gamma > 0, new.gamma, 0.1 * new.value / (new.error**2 + 1e-30))
+        new = new._replace(gamma=gamma, rho_history=jnp.maximum(new.rho_history, 0))
+        progress = jnp.where(new.error > 0, 0.6 * gain + 0.4 * (1 - new.value / state.value), 0)
+        accepted = _Search(moved, new, jnp.ones_like(step), progress)
+        return jax.lax.cond(
+            new.value <= state.value, lambda: accepted, lambda: search._replace(step=step / 3)
+        )
+
+    # The first iteration moves nowhere, from an infinite loss, and so evaluates the start.
+    unknown = jaxopt.LBFGS(lambda p: jnp.inf + 0 * p.sum(), stepsize=1.0, history_size=_HISTORY)
+    one = jnp.ones((), start.dtype)
+    end = jax.lax.while_loop(unfinished, iterate, _Search(start, unknown.init_state(start), one, one))
+    loss_at_end, iterations = end.state.value, jnp.maximum(end.state.iter_num - 1, 0)
+    return Minimum(end.params, loss_at_end, iterations, converged(end) & jnp.isfinite(loss_at_end))
+
+
+class _Search(NamedTuple):
+    params: jax.Array
+    state: Any
+    step: jax.Array
+    gain: jax.Array

@@ -146,8 +146,7 @@ def _span_backward(inverse: bool, saved: tuple, cotangent: jax.Array) -> tuple:
         index = i if inverse else start + stop - 1 - i
         chunk = _chunk(s, index)
         x, g = _step(chunk, x, not inverse, False), _step(chunk, g, inverse, True)
-        at_rows = take(g, chunk.rows)
-        slope = jnp.stack([(take(x, columns) * at_rows).sum(1) for columns in chunk.columns])
+        slope = jnp.einsum("kps,ps->kp", take(x, chunk.columns), take(g, chunk.rows))
         slope = (-slope if inverse else slope).astype(slopes.dtype)
         return x, g, jax.lax.dynamic_update_index_in_dim(slopes, slope, index, 0)
 
