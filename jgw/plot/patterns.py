@@ -1,0 +1,129 @@
+"""Plots of `jgw.embedding` and `jgw.basins`."""
+
+from typing import TYPE_CHECKING, Any
+
+import matplotlib.pyplot as plt
+import numpy as np
+
+import jgw
+from jgw.checks import whole
+from jgw.graph import Graph, align
+from jgw.plot.signals import axes, signal
+
+if TYPE_CHECKING:
+    from jgw.basins import Support
+    from jgw.embedding import Classifier
+
+__all__ = ["basins", "classes", "embedding", "images"]
+
+
+def classes(graph: Graph, model: "Classifier", *, ax: Any = None, title: str | None = None) -> Any:
+    """Colour each vertex by its predicted class. One that no label reaches is a grey cross."""
+    colors = np.where(model.reached, np.argmax(model.logits, axis=-1), np.nan)
+    return signal(graph, colors, ax=ax, title=title, colorbar=False, **_palette(len(model.classes)))
+
+
+def embedding(
+    graph: Graph,
+    model: "Classifier",
+    labels: Any = None,
+    *,
+    ax: Any = None,
+    title: str | None = None,
+) -> Any:
+    """Scatter the largest labelled component on its embedding's two principal axes.
+
+    Colours are the predicted classes. The known ``labels``, if given, are drawn as stars.
+    """
+    component = jgw.graph.components(graph)
+    shown = component == np.bincount(component[np.asarray(model.reached)]).argmax()
+    rows = np.pad(np.asarray(model.embedding, float)[shown], ((0, 0), (0, 1)))
+    rows -= rows.mean(axis=0)
+    points = rows @ np.linalg.eigh(rows.T @ rows)[1][:, :-3:-1]
+    ax, style = axes(ax), _palette(len(model.classes))
+    colors, size = np.argmax(model.logits, axis=-1)[shown], np.clip(1e4 / len(rows), 1, 30)
+    ax.scatter(*points.T, c=colors, s=size, linewidths=0, rasterized=True, **style)
+    if labels is not None:
+        given = align(graph, labels, fill=-1, name="labels")[shown]
+        known = np.isin(given, model.classes)
+        colors = np.searchsorted(model.classes, given[known])
+        ax.scatter(*points[known].T, c=colors, s=110, marker="*", edgecolors="k", **style)
+    ax.set(xticks=[], yticks=[], title=title or ax.get_title())
+    return ax
+
+
+def basins(
+    model: "Support",
+    noisy: Any = None,
+    *,
+    ax: Any = None,
+    title: str | None = None,
+    resolution: int = 120,
+) -> Any:
+    """Draw a model of two features: its basins, their equilibria and the support's boundary.
+
+    Args:
+        model: from `jgw.basins.fit`.
+        noisy: ``(n, 2)`` patterns, whose paths to the support are drawn too.
+        ax: the axes to draw on.
+        title: a title.
+        resolution: grid points along each side.
+    """
+    if model.mean.shape != (2,):
+        raise ValueError(
+            f"model has patterns of shape {model.mean.shape}, but only (2,) can be drawn; "
+            "see jgw.plot.images."
+        )
+    clean = np.asarray(model.patterns + model.mean[None])
+    starts = np.zeros((0, 2)) if noisy is None else noisy
+    paths = np.asarray(jgw.basins.trajectory(model, starts, step=0.1))
+    paths = paths.reshape(-1, *paths.shape[-2:])
+    extent, margin = np.vstack([clean, paths[:, 0]]), float(model.bandwidth)
+    low, high = np.nanmin(extent, axis=0) - margin, np.nanmax(extent, axis=0) + margin
+    x, y = np.meshgrid(*np.linspace(low, high, whole(resolution, "resolution", 2)).T)
+    grid = np.stack([x, y], axis=-1)
+    basin, floors = jgw.basins.label(model, grid)
+    novelty = np.asarray(jgw.basins.novelty(model, grid))
+
+    ax, basin = axes(ax), np.ma.masked_less(basin, 0)
+    ax.pcolormesh(x, y, basin % 12, cmap="Set3", vmin=0, vmax=12, alpha=0.6, rasterized=True)
+    ax.contour(x, y, novelty, [0], colors="k", linewidths=1.2)
+    ax.plot(*clean.T, ".", color="0.4", markersize=2)
+    ax.plot(*floors.T, "k+")
+    ax.plot(*paths.T, color="C3", linewidth=0.9)
+    ax.plot(*paths[:, 0].T, "o", color="C3", markerfacecolor="w", markersize=4)
+    ax.plot(*paths[:, -1].T, "o", color="C3", markersize=3)
+    ax.set(aspect=1, xticks=[], yticks=[], title=title or ax.get_title())
+    return ax
+
+
+def images(
+    rows: dict[str, Any],
+    shape: tuple[int, int],
+    *,
+    ax: Any = None,
+    title: str | None = None,
+    **style: Any,
+) -> Any:
+    """Compare sets of flattened images, one named row of ``(n_images, n_pixels)`` each.
+
+    The grey scale spans the first row. ``style`` goes to matplotlib's ``imshow``.
+    """
+    stack = np.asarray(list(rows.values()), dtype=float)
+    if stack.ndim != 3 or stack.shape[2] != np.prod(shape):
+        raise ValueError(f"each row has shape {stack.shape[1:]}, not (n_images, {np.prod(shape)}).")
+    style = {"cmap": "gray", "vmin": np.nanmin(stack[0]), "vmax": np.nanmax(stack[0])} | style
+    tiles = stack.reshape(*stack.shape[:2], *shape)
+    tiles = np.pad(tiles, ((0, 0), (0, 0), (0, 1), (0, 1)), constant_values=np.nan)
+    ax = axes(ax)
+    ax.imshow(np.vstack([np.hstack(row) for row in tiles]), interpolation="nearest", **style)
+    ax.set_yticks((shape[0] + 1) * (np.arange(len(rows)) + 0.5) - 1, list(rows))
+    ax.set(xticks=[], frame_on=False, title=title or ax.get_title())
+    ax.tick_params(length=0)
+    return ax
+
+
+def _palette(n: int) -> dict[str, Any]:
+    """Style that gives the values ``0 .. n - 1`` distinct colours."""
+    cmap = plt.get_cmap("tab10" if n <= 10 else "tab20" if n <= 20 else "turbo")
+    return {"cmap": cmap, "vmin": -0.5, "vmax": (cmap.N if n <= 20 else n) - 0.5}

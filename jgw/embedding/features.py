@@ -1,0 +1,69 @@
+"""Vertex features, diffused along the edges and reduced to what the labels can determine."""
+
+from typing import Any
+
+import numpy as np
+import scipy.linalg
+import scipy.sparse as sp
+
+from jgw.checks import is_labelled
+from jgw.embedding.eigenvectors import check_size
+from jgw.graph import Graph, align
+
+__all__ = ["diffused_features"]
+
+STEPS, RESTART = 16, 0.1
+MAX_RANK = 5000
+COLUMNS = 64  # diffused at a time, so that sparse features never become dense as a whole
+
+
+def diffused_features(graph: Graph, features: Any, labelled: np.ndarray) -> np.ndarray:
+    """Unit rows ``X``, then 16 steps of ``H ← 0.9 Ŝ H + 0.1 X``, then unit rows again.
+
+    ``Ŝ`` is the normalised adjacency with self-loops of the mean edge weight. Ridge weights lie
+    in the span of the labelled rows, so the result is given in an orthonormal basis of that span:
+    ``(n_vertices, min(n_features, n_labelled))``.
+    """
+    from sklearn.preprocessing import normalize
+
+    x = sp.csc_array(normalize(_read(graph, features)))
+    rank = min(x.shape[1], len(labelled))
+    remedy = "reduce the features first, as with sklearn's TruncatedSVD"
+    check_size(graph.n_vertices, rank, remedy)
+    if rank > MAX_RANK:
+        raise ValueError(f"there are over {MAX_RANK} of both features and labels; {remedy}.")
+    w = graph.adjacency
+    w = w + (w.data.mean() if w.nnz else 1) * sp.eye_array(graph.n_vertices)
+    scale = sp.diags_array(w.sum(axis=1) ** -0.5)
+    walk = sp.csr_array((1 - RESTART) * scale @ w @ scale)
+
+    def diffuse(start: np.ndarray) -> np.ndarray:
+        h, source = start, RESTART * start
+        for _ in range(STEPS):
+            h = walk @ h
+            h += source
+        return h
+
+    squares, rows = np.zeros(graph.n_vertices), []
+    for first in range(0, x.shape[1], COLUMNS):
+        h = diffuse(x[:, first : first + COLUMNS].toarray(order="C"))
+        squares += np.einsum("ij,ij->i", h, h)
+        rows.append(h[labelled])
+    basis = scipy.linalg.qr(np.hstack(rows).T, mode="economic")[0]
+    return diffuse(x @ basis) / np.sqrt(np.where(squares > 0, squares, 1))[:, None]
+
+
+def _read(graph: Graph, features: Any) -> sp.csr_array:
+    if is_labelled(features):
+        features = align(graph, getattr(features, "T", features), name="features").T
+    if not sp.issparse(features):
+        features = np.ma.filled(np.ma.asarray(features, dtype=float), np.nan)
+    if features.ndim != 2 or features.shape[0] != graph.n_vertices or not features.shape[1]:
+        raise ValueError(
+            f"features has shape {features.shape}, but must be ({graph.n_vertices}, n_features), "
+            "one row per vertex; transpose it if the vertices come last."
+        )
+    matrix = sp.csr_array(features, dtype=float)
+    if not np.isfinite(matrix.data).all():
+        raise ValueError("features holds NaN or infinity; a vertex with none takes a row of zeros.")
+    return matrix
