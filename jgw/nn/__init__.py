@@ -1,0 +1,34 @@
+"""Graph convolutional networks in Flax Linen, after Edwards and Xie (2016).
+
+`fit` trains a classifier of signals on one graph. Its layers are ordinary Linen modules that take
+the graph as an argument, so they also go into networks of your own.
+"""
+
+from jgw.nn.classifier import Classifier, Report, accuracy, logits, predict
+from jgw.nn.convolution import spline_matrix
+from jgw.nn.layers import ChebConv, SpectralConv
+from jgw.nn.network import GraphCNN
+from jgw.nn.pooling import Hierarchy, Pooling, hierarchy, max_pool, mean_pool
+from jgw.nn.problem import Problem, prepare
+from jgw.nn.training import fit, train
+
+__all__ = [
+    "ChebConv",
+    "Classifier",
+    "GraphCNN",
+    "Hierarchy",
+    "Pooling",
+    "Problem",
+    "Report",
+    "SpectralConv",
+    "accuracy",
+    "fit",
+    "hierarchy",
+    "logits",
+    "max_pool",
+    "mean_pool",
+    "predict",
+    "prepare",
+    "spline_matrix",
+    "train",
+]

@@ -1,0 +1,132 @@
+"""A graph CNN, spelled out layer by layer as in Edwards and Xie (2016)."""
+
+import dataclasses
+import re
+from typing import Any
+
+import flax.linen as linen
+import jax
+import jax.numpy as jnp
+
+from jgw.checks import as_signal, in_range, whole
+from jgw.nn.layers import ChebConv, SpectralConv
+from jgw.nn.pooling import Hierarchy, max_pool, mean_pool
+
+__all__ = ["GraphCNN"]
+
+_GRAMMAR = re.compile(r"([CT][1-9]\d* |[PMR] )*(F[1-9]\d* |[RD] )*F")
+
+
+class GraphCNN(linen.Module):
+    """A classifier of signals on one graph.
+
+    ``layers`` is a list of words. Those that work on the graph come first:
+
+    - ``C20``, ``T20``: a `SpectralConv` or a `ChebConv` with 20 output maps.
+    - ``P``, ``M``: `mean_pool` or `max_pool` to the next level of the hierarchy.
+    - ``R``: a rectifier. ``D``: dropout, among the dense layers.
+    - ``F256``: a dense layer of 256 units. A plain ``F`` ends the list, and gives the logits.
+
+    Attributes:
+        layers: the architecture.
+        n_classes: the number of logits. `fit` takes it from the labels.
+        n_weights: weights in each filter.
+        knots: as in `SpectralConv`.
+        dropout: the fraction of units that ``D`` drops in training.
+        precision: of the matrix products, as in `jax.numpy.einsum`.
+
+    >>> GraphCNN.paper()
+    GraphCNN('C20 P C50 P R F', n_weights=60)
+    """
+
+    layers: str = "T32 P R T64 R T64 P R F256 R D F"
+    n_classes: int | None = None
+    n_weights: int = 16
+    knots: str = "eigenvalue"
+    dropout: float = 0.3
+    precision: Any = None
+
+    @classmethod
+    def paper(cls, **changes: Any) -> "GraphCNN":
+        """The network of Edwards and Xie. Pass ``knots="rank"`` for their knots too."""
+        return cls(**({"layers": "C20 P C50 P R F", "n_weights": 60} | changes))
+
+    @property
+    def n_levels(self) -> int:
+        """How many levels of a hierarchy it uses."""
+        on_graph = "".join(word[0] for word in self._words() if word[0] in "CTPM")
+        return len(re.findall("[CT]*[PM]|[CT]+", on_graph))
+
+    @linen.compact
+    def __call__(self, hierarchy: Hierarchy, signal: Any, keys: Any = None) -> jax.Array:
+        """The logits, ``(..., n_maps, n_vertices) -> (..., n_classes)``.
+
+        ``keys`` turns dropout on. It holds one key a signal, ``(...)``, so that a signal's mask
+        does not depend on how its batch is split over devices.
+        """
+        if self.n_levels > len(hierarchy.domains):
+            raise ValueError(f"{self!r} needs n_levels={self.n_levels}, but got {hierarchy}.")
+        x, words, level = as_signal(signal, hierarchy.sizes[0]), self._words(), 0
+        while words[0][0] not in "DF":
+            word = words.pop(0)
+            if word == "R":
+                x = jax.nn.relu(x)
+            elif word in "PM":
+                x = (mean_pool if word == "P" else max_pool)(hierarchy.poolings[level], x)
+                level += 1
+            else:
+                pooling = hierarchy.poolings[level] if words[0] == "P" else None
+                x = self._convolution(word)(hierarchy.domains[level], x, pooling)
+                if pooling is not None:  # the layer has pooled already
+                    words, level = words[1:], level + 1
+        x = x.reshape(*x.shape[:-2], x.shape[-2] * x.shape[-1])
+        for index, word in enumerate(words):
+            if word == "R":
+                x = jax.nn.relu(x)
+            elif word == "D":
+                x = _drop(x, in_range(self.dropout, "dropout", 0, 0.99), keys, index)
+            else:
+                units = int(word[1:]) if word[1:] else whole(self.n_classes, "n_classes", 1)
+                dense = linen.Dense(
+                    units, dtype=x.dtype, param_dtype=x.dtype, precision=self.precision
+                )
+                x = dense(x)
+        return x
+
+    @linen.nowrap
+    def to_saved(self) -> dict[str, Any]:
+        """The settings, without what Linen adds."""
+        names = (field.name for field in dataclasses.fields(self))
+        return {name: getattr(self, name) for name in names if name not in ("parent", "name")}
+
+    def __repr__(self) -> str:
+        changed = {k: v for k, v in self.to_saved().items() if v != getattr(GraphCNN, k)}
+        options = [f"{name}={value!r}" for name, value in changed.items() if name != "layers"]
+        return f"GraphCNN({', '.join([repr(self.layers), *options])})"
+
+    @linen.nowrap
+    def _words(self) -> list[str]:
+        if not isinstance(self.layers, str) or not _GRAMMAR.fullmatch(
+            " ".join(self.layers.split())
+        ):
+            raise ValueError(
+                f"layers is {self.layers!r}, but must be like 'C20 P C50 P R F': any of C<maps>, "
+                "T<maps>, P, M and R, then any of F<units>, R and D, and a final F."
+            )
+        return self.layers.split()
+
+    @linen.nowrap
+    def _convolution(self, word: str) -> SpectralConv | ChebConv:
+        if word[0] == "T":
+            return ChebConv(int(word[1:]), self.n_weights, precision=self.precision)
+        return SpectralConv(int(word[1:]), self.n_weights, self.knots, precision=self.precision)
+
+
+def _drop(x: jax.Array, rate: float, keys: Any, index: int) -> jax.Array:
+    if keys is None:
+        return x
+
+    def mask(key: jax.Array) -> jax.Array:
+        return jax.random.bernoulli(jax.random.fold_in(key, index), 1 - rate, x.shape[-1:])
+
+    return jnp.where(jax.vmap(mask)(keys.reshape(-1)).reshape(x.shape), x / (1 - rate), 0)

@@ -1,0 +1,143 @@
+"""The hierarchy of coarser graphs that a network pools through, and the two pooling operators."""
+
+import functools
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+import scipy.sparse as sp
+
+from jgw import sparse, spectral
+from jgw.blocks import along_vertices
+from jgw.checks import as_signal, in_range, one_of, whole
+from jgw.graph import Graph, coarsening
+from jgw.pytree import PyTree
+from jgw.spectral import Basis, Chebyshev
+
+__all__ = ["Hierarchy", "Pooling", "hierarchy", "max_pool", "mean_pool"]
+
+MAX_DENSE = 2048  # vertices, above which sparse polynomials are faster than a basis
+
+
+class Pooling(PyTree):
+    """The passage from one graph to a coarser one."""
+
+    restriction: sparse.Matrix
+    """``(n_coarse, n_fine)``, each row summing to 1."""
+    kept: jax.Array
+    """``(n_coarse,)`` the fine vertex that each coarse one stands for."""
+    adjacency: sparse.Matrix
+    """``(n_coarse, n_coarse)`` the coarse graph's weights."""
+
+    def __repr__(self) -> str:
+        return f"Pooling(vertices={self.restriction.shape[1]} → {self.restriction.shape[0]})"
+
+
+class Hierarchy(PyTree):
+    """What a network needs of a graph. Level ``i`` filters in ``domains[i]``, then pools."""
+
+    domains: tuple[Basis | Chebyshev, ...]
+    poolings: tuple[Pooling, ...]
+
+    @property
+    def sizes(self) -> tuple[int, ...]:
+        """The number of vertices of the graph, and after each pooling."""
+        return self.domains[0].n_vertices, *(p.restriction.shape[0] for p in self.poolings)
+
+    def __repr__(self) -> str:
+        routes = ", ".join(type(domain).__name__ for domain in self.domains)
+        return f"Hierarchy(vertices={' → '.join(map(str, self.sizes))}; {routes})"
+
+
+def hierarchy(
+    graph: Graph,
+    n_levels: int = 2,
+    *,
+    method: str = "amg",
+    beta: float = 0.05,
+    steps: int = 1,
+    dense: bool | None = None,
+    band: float = 1.0,
+    kind: str = "normalized",
+    seed: int = 0,
+) -> Hierarchy:
+    """Coarsen a graph ``n_levels`` times, and prepare each level for filtering. Runs on the host.
+
+    Args:
+        graph: the graph.
+        n_levels: the number of poolings.
+        method: ``"amg"`` (aggregation) or ``"kron"`` (Kron reduction).
+        beta: AMG's coupling threshold, in ``[0, 0.99]``. A larger one keeps more vertices.
+        steps: coarsening steps in each pooling.
+        dense: whether the levels get a Fourier basis, which `SpectralConv` needs, or a sparse
+            Laplacian. By default those of up to 2048 vertices get a basis.
+        band: the fraction of the frequencies, from the lowest, that a basis keeps. Layers then cost
+            about that fraction, and cannot see the rest.
+        kind: the Laplacian, as in `jgw.spectral.basis`.
+        seed: sets AMG's visiting order.
+
+    >>> import jgw
+    >>> hierarchy(jgw.graph.cycle(16), method="kron")
+    Hierarchy(vertices=16 → 8 → 4; Basis, Basis)
+    """
+    one_of(method, "method", ["amg", "kron"])
+    band, rng = in_range(band, "band", 0, 1, strict=True), np.random.default_rng(seed)
+    domains: list[Basis | Chebyshev] = []
+    poolings = []
+    for _ in range(whole(n_levels, "n_levels", 1)):
+        n = graph.n_vertices
+        if dense or (dense is None and n <= MAX_DENSE):
+            domains.append(_lowest(spectral.basis(graph, kind=kind), band))
+        else:
+            domains.append(spectral.chebyshev(graph, kind=kind))
+        kept, restriction = np.arange(n, dtype=np.int32), sp.eye_array(n)
+        for _ in range(whole(steps, "steps", 1)):
+            step = (
+                coarsening.amg(graph, rng, beta=beta) if method == "amg" else coarsening.kron(graph)
+            )
+            graph, kept, restriction = step.graph, kept[step.kept], step.restriction @ restriction
+        coarse = sparse.matrix(graph.adjacency)
+        poolings.append(Pooling(sparse.matrix(restriction), jax.device_put(kept), coarse))
+    return Hierarchy(tuple(domains), tuple(poolings))
+
+
+def mean_pool(pooling: Pooling, signal: Any) -> jax.Array:
+    """The weighted means ``R x``, ``(..., n_fine) -> (..., n_coarse)``. The gradient is ``Rᵀ g``.
+
+    >>> import jgw
+    >>> mean_pool(hierarchy(jgw.graph.cycle(3)).poolings[0], [1, 2, 3])
+    Array([2.], dtype=float32)
+    """
+    return _mean(pooling.restriction, as_signal(signal, pooling.restriction.shape[1]))
+
+
+def max_pool(pooling: Pooling, signal: Any) -> jax.Array:
+    """The maximum over the vertices that `mean_pool` averages, ``(..., n_fine) -> (..., n_coarse)``.
+
+    >>> import jgw
+    >>> max_pool(hierarchy(jgw.graph.cycle(3)).poolings[0], [1, 2, 3])
+    Array([3.], dtype=float32)
+    """
+    return _max(pooling.restriction, as_signal(signal, pooling.restriction.shape[1]))
+
+
+def _lowest(basis: Basis, band: float) -> Basis:
+    """The lowest fraction of a basis, never cut between the copies of a repeated eigenvalue."""
+    values = np.asarray(basis.values)
+    k = np.sum(values <= np.quantile(values, band, method="lower") + 1e-6 * values[-1])
+    return basis.replace(values=basis.values[:k], vectors=basis.vectors[:, :k])
+
+
+@jax.jit
+def _mean(restriction: sparse.Matrix, signal: jax.Array) -> jax.Array:
+    return along_vertices(sparse.product, restriction, signal, n_out=restriction.shape[0])
+
+
+@jax.jit
+def _max(restriction: sparse.Matrix, signal: jax.Array) -> jax.Array:
+    # The padding of a piece repeats one of its members, which leaves a maximum as it is.
+    x = signal.reshape(-1, signal.shape[-1]).T
+    pieces = functools.reduce(jnp.maximum, [sparse.take(x, c) for c in restriction.columns])
+    out = jax.ops.segment_max(pieces, restriction.rows, restriction.shape[0])
+    return out.T.reshape(*signal.shape[:-1], restriction.shape[0])

@@ -1,0 +1,123 @@
+"""The graph Fourier basis, its transforms, and convolution by the convolution theorem."""
+
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+
+from jgw.checks import as_floats, as_signal
+from jgw.graph import Graph, eigenpairs, laplacian
+from jgw.graph.laplacians import positive_degrees
+from jgw.pytree import PyTree, static
+
+__all__ = ["Basis", "basis", "convolve", "gft", "igft"]
+
+
+class Basis(PyTree):
+    """The lowest eigenpairs ``L Φ = Φ Λ`` of a Laplacian, with ``Φᵀ diag(mass) Φ = I``."""
+
+    values: jax.Array
+    """``(k,)`` eigenvalues, ascending."""
+    vectors: jax.Array
+    """``(n_vertices, k)`` eigenvectors, each with its largest entry positive."""
+    mass: jax.Array
+    """``(n_vertices,)`` the degrees for the random-walk Laplacian, and ones for the others."""
+    bound: jax.Array
+    """An upper bound on all eigenvalues of the Laplacian, the same as `Chebyshev.bound`."""
+    kind: str = static()
+
+    @property
+    def n_vertices(self) -> int:
+        return self.mass.shape[-1]
+
+    def __repr__(self) -> str:
+        return f"Basis(vertices={self.n_vertices}, k={self.values.shape[-1]}, kind={self.kind!r})"
+
+
+def basis(graph: Graph, k: int | None = None, *, kind: str = "combinatorial") -> Basis:
+    """The Fourier basis of a graph. Runs on the host.
+
+    Args:
+        graph: the graph.
+        k: keep the ``k`` lowest frequencies, by default all. ``k * n_vertices`` may be at most 4e8.
+        kind: ``"combinatorial"``, ``"normalized"`` or ``"random_walk"``.
+
+    >>> import jgw
+    >>> basis(jgw.graph.grid(1, 3)).values
+    Array([0., 1., 3.], dtype=float32)
+    """
+    values, vectors = eigenpairs(graph, k, kind=kind)
+    arrays = values, np.ascontiguousarray(vectors), mass(graph, kind), upper_bound(graph, kind)
+    return Basis(*jax.device_put(arrays), kind)
+
+
+def gft(basis: Basis, signal: Any) -> jax.Array:
+    """The Fourier transform ``Φᵀ diag(mass) x``, ``(..., n_vertices) -> (..., k)``.
+
+    >>> import jgw
+    >>> gft(basis(jgw.graph.cycle(4), k=1), [1, 1, 1, 1])
+    Array([2.], dtype=float32)
+    """
+    return _forward(require_basis(basis), as_signal(signal, basis.n_vertices))
+
+
+def igft(basis: Basis, coeffs: Any) -> jax.Array:
+    """The inverse transform ``Φ x̂``, ``(..., k) -> (..., n_vertices)``."""
+    coeffs = as_floats(coeffs, "coeffs")
+    if coeffs.shape[-1:] != require_basis(basis).values.shape:
+        raise ValueError(
+            f"coeffs has shape {coeffs.shape}, but its last axis must hold the "
+            f"{len(basis.values)} frequencies of the basis; transpose it if they come first."
+        )
+    return _inverse(basis, coeffs)
+
+
+def convolve(basis: Basis, signal: Any, kernel: Any) -> jax.Array:
+    """The convolution ``w ∗ h = Φ(ŵ ⊙ ĥ)`` of two signals ``(..., n_vertices)``, broadcast.
+
+    The result depends on the sign of each eigenvector, and on the choice among them where an
+    eigenvalue repeats. To give a filter by its frequency response, which does not, use `filter`.
+    """
+    spectrum, gains = gft(basis, signal), gft(basis, as_signal(kernel, basis.n_vertices, "kernel"))
+    return _inverse(
+        basis, jnp.multiply(*jnp.broadcast_arrays(spectrum, gains.astype(spectrum.dtype)))
+    )
+
+
+def require_basis(basis: Any) -> Basis:
+    """``basis``, which must be one."""
+    if not isinstance(basis, Basis):
+        raise TypeError(f"basis is a {type(basis).__name__}; pass jgw.spectral.basis(graph).")
+    return basis
+
+
+def mass(graph: Graph, kind: str) -> np.ndarray:
+    """The vertex weights under which the Laplacian is self-adjoint."""
+    return positive_degrees(graph) if kind == "random_walk" else np.ones(graph.n_vertices)
+
+
+def upper_bound(graph: Graph, kind: str) -> np.ndarray:
+    """A proven bound on the Laplacian's eigenvalues, where an iterative estimate falls short.
+
+    No eigenvalue exceeds ``max(|L| v / v)`` for any positive ``v`` (Collatz and Wielandt). Power
+    iterations tighten it.
+    """
+    if kind != "combinatorial" or graph.n_edges == 0:
+        return np.array(2.0)
+    unit = graph.degrees.max()
+    signless, v = abs(laplacian(graph)) / unit, np.ones(graph.n_vertices)
+    for _ in range(20):
+        v = signless @ v + 0.1 * v
+    return np.array(unit * (signless @ v / v).max())
+
+
+@jax.jit
+def _forward(basis: Basis, signal: jax.Array) -> jax.Array:
+    weighted = signal * jnp.broadcast_to(basis.mass.astype(signal.dtype), signal.shape)
+    return jnp.matmul(weighted, basis.vectors.astype(signal.dtype), precision="highest")
+
+
+@jax.jit
+def _inverse(basis: Basis, coeffs: jax.Array) -> jax.Array:
+    return jnp.inner(coeffs, basis.vectors.astype(coeffs.dtype), precision="highest")

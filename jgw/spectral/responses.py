@@ -1,0 +1,64 @@
+"""Ready-made frequency responses. Each is a pytree, so it can be an argument under ``jit``."""
+
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+from jax.tree_util import Partial
+
+from jgw.checks import in_range, whole
+from jgw.spectral.filters import Domain, Response, require_domain
+
+__all__ = ["heat", "tight_frame", "tikhonov"]
+
+
+def heat(time: Any) -> Response:
+    """The response ``exp(-time λ)``: diffusion along the edges for ``time ≥ 0``."""
+    return Partial(_heat, _scalar(time, "time"))
+
+
+def tikhonov(penalty: Any) -> Response:
+    """The response ``1 / (1 + penalty λ)``, whose output minimises ``‖y - x‖² + penalty yᵀLy``."""
+    return Partial(_tikhonov, _scalar(penalty, "penalty"))
+
+
+def tight_frame(domain: Domain, n_bands: int = 6) -> Response:
+    """A bank of spectral wavelets (Hammond et al. 2011) with ``Σ g_j² = 1``, so it keeps energy.
+
+    The first band is the low-pass. The others are dilations of one kernel by octaves, and the
+    last peaks at ``domain.bound``. Neighbours cross over as a sine and a cosine, as in Meyer's
+    wavelet.
+
+    >>> import jgw
+    >>> ring = jgw.spectral.basis(jgw.graph.cycle(4))
+    >>> tight_frame(ring, 3)(jnp.array([0.0, 2.0, 4.0]))
+    Array([[1., 0., 0.],
+           [0., 1., 0.],
+           [0., 0., 1.]], dtype=float32)
+    """
+    octaves = jnp.arange(1 - whole(n_bands, "n_bands", 1, 64), 1)
+    return Partial(_octave_bands, require_domain(domain).bound, octaves)
+
+
+def _scalar(value: Any, name: str) -> Any:
+    if jnp.ndim(value):
+        raise ValueError(f"{name} has shape {jnp.shape(value)}; pass one number, or use jax.vmap.")
+    return in_range(value, name, 0)
+
+
+@jax.jit
+def _heat(time: jax.Array, values: jax.Array) -> jax.Array:
+    return jnp.exp(-time * values)
+
+
+@jax.jit
+def _tikhonov(penalty: jax.Array, values: jax.Array) -> jax.Array:
+    return 1 / (1 + penalty * values)
+
+
+@jax.jit
+def _octave_bands(top: jax.Array, octaves: jax.Array, values: jax.Array) -> jax.Array:
+    octaves = octaves.astype(values.dtype)
+    octave = jnp.log2(jnp.clip(values / top, 2 ** octaves[0], 1))
+    near = jnp.maximum(0, 1 - abs(octave[None] - octaves[:, None]))
+    return jnp.sin(jnp.pi / 2 * near**2 * (3 - 2 * near))
