@@ -58,7 +58,9 @@ def minimize(
     # The first iteration moves nowhere, from an infinite loss, and so evaluates the start.
     unknown = jaxopt.LBFGS(lambda p: jnp.inf + 0 * p.sum(), stepsize=1.0, history_size=_HISTORY)
     one = jnp.ones((), start.dtype)
-    end = jax.lax.while_loop(unfinished, iterate, _Search(start, unknown.init_state(start), one, one))
+    end = jax.lax.while_loop(
+        unfinished, iterate, _Search(start, unknown.init_state(start), one, one)
+    )
     loss_at_end, iterations = end.state.value, jnp.maximum(end.state.iter_num - 1, 0)
     return Minimum(end.params, loss_at_end, iterations, converged(end) & jnp.isfinite(loss_at_end))
 

@@ -1,0 +1,36 @@
+PYTHON ?= python3
+VENV ?= .venv
+PY = $(VENV)/bin/python
+
+.PHONY: demo test lint notebooks api
+
+demo: $(VENV)/.base
+	$(PY) -m jgw
+
+test: $(VENV)/.test
+	$(PY) -m pytest -n auto --maxprocesses 4
+
+lint: $(VENV)/.dev
+	$(PY) -m ruff check .
+	$(PY) -m ruff format --check .
+	$(PY) -m mypy
+
+# Runs every notebook, into build/. To renew the committed outputs: make notebooks TO=--inplace
+TO ?= --output-dir build/notebooks
+notebooks: $(VENV)/.dev
+	ls notebooks/*.ipynb | xargs -P 2 -n 1 $(PY) -m nbconvert --to notebook --execute \
+		--ExecutePreprocessor.record_timing=False $(TO)
+
+api: $(VENV)/.dev
+	$(PY) -m pdoc --docformat google --output-directory site jgw
+
+$(PY):
+	$(PYTHON) -m venv $(VENV)
+
+$(VENV)/.base: pyproject.toml | $(PY)
+	$(PY) -m pip install --quiet --editable .
+	touch $@
+
+$(VENV)/.test $(VENV)/.dev: $(VENV)/.%: pyproject.toml | $(PY)
+	$(PY) -m pip install --quiet --editable ".[$*]"
+	touch $@

@@ -1,0 +1,64 @@
+"""Plots of a wavelet transform: its partition, its basis functions and its error curves."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+
+from jgw import wavelets
+from jgw.checks import one_of, whole
+from jgw.graph import Graph
+from jgw.plot.signals import axes, signal
+
+__all__ = ["basis_function", "error_curves", "partition"]
+
+
+def partition(
+    graph: Graph, w: wavelets.Wavelets, level: int, *, ax: Any = None, **style: Any
+) -> Any:
+    """Colour the regions of one level of the tree; beyond 20 regions the colours repeat."""
+    region = wavelets.partition(w, level)
+    title = f"level {level}: {region.max() + 1} regions"
+    style = {"cmap": "tab20", "vmin": -0.5, "vmax": 19.5, "colorbar": False, "title": title} | style
+    return signal(graph, (2 * region + region // 10 % 2) % 20, ax=ax, **style)
+
+
+def basis_function(
+    graph: Graph,
+    w: wavelets.Wavelets,
+    level: int,
+    vertex: int,
+    *,
+    kind: str = "scaling",
+    ax: Any = None,
+    **style: Any,
+) -> Any:
+    """Draw the basis function of the region that holds ``vertex``, a position, at ``level``.
+
+    ``kind`` is ``"scaling"``, or ``"wavelet"`` for the first wavelet that refines the region. If
+    the region passes down whole, that wavelet lies at a finer level, which the title gives.
+    """
+    one_of(kind, "kind", ["scaling", "wavelet"])
+    region = wavelets.partition(w, level)[whole(vertex, "vertex", 0, w.n_vertices - 1)]
+    if kind == "scaling":
+        values, title = (
+            wavelets.scaling_function(w, level, region),
+            f"scaling function, level {level}",
+        )
+    else:
+        levels = np.asarray(wavelets.levels(w))
+        found = np.flatnonzero((levels >= level) & (np.asarray(wavelets.regions(w)) == region))
+        if not len(found):
+            raise ValueError(f"vertex {vertex} is alone at level {level}; pick a coarser level.")
+        values, title = wavelets.wavelet(w, found[0]), f"wavelet, level {levels[found[0]]}"
+    return signal(graph, values, ax=ax, **{"centered": True, "title": title} | style)
+
+
+def error_curves(keeps: Any, errors: Mapping[str, Any], *, ax: Any = None, **style: Any) -> Any:
+    """One line for each named curve of `jgw.wavelets.error_curve`, over the kept fractions."""
+    ax = axes(ax)
+    for name, error in errors.items():
+        ax.plot(100 * np.asarray(keeps), error, **{"marker": ".", "label": name} | style)
+    ax.set(xlabel="coefficients kept, %", ylabel="relative error", ylim=(0, None))
+    ax.legend(frameon=False)
+    return ax

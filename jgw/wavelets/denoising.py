@@ -1,0 +1,149 @@
+"""Removing white noise by shrinking each coefficient towards its training mean."""
+
+from functools import partial
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+
+from jgw.blocks import map_blocks
+from jgw.checks import as_signal, in_range, one_of
+from jgw.wavelets.lifting import analysis, synthesis
+from jgw.wavelets.model import Wavelets
+from jgw.wavelets.statistics import level_means
+
+__all__ = ["denoise", "noise_level"]
+
+_TINY = 1e-12
+
+
+def denoise(
+    w: Wavelets, signal: Any, sigma: Any = None, *, rule: str = "wiener", threshold: Any = None
+) -> jax.Array:
+    """Remove white noise from signals ``(..., n_vertices)``. A NaN gives NaN: see `inpaint`.
+
+    Args:
+        w: the transform, with or without training signals.
+        signal: the noisy signals.
+        sigma: the noise's standard deviation, one number or one per signal. By default it is
+            estimated from each signal by `noise_level`.
+        rule: ``"wiener"`` scales each detail by its expected share of signal. ``"soft"`` and
+            ``"hard"`` threshold it instead.
+        threshold: for those two, in units of each detail's noise deviation. By default it is the
+            ratio of the noise's deviation to the signal's (Chang, Yu and Vetterli 2000), and for
+            ``"hard"`` twice that.
+    """
+    one_of(rule, "rule", ["wiener", "soft", "hard"])
+    if threshold is not None:
+        if rule == "wiener":
+            raise ValueError(
+                "threshold needs rule='soft' or rule='hard'; the Wiener rule has none."
+            )
+        threshold = in_range(threshold, "threshold", 0)
+    signal = as_signal(signal, w.n_vertices)
+    return _denoise(w, signal, per_signal(sigma, signal), threshold, rule)
+
+
+def noise_level(w: Wavelets, signal: Any) -> jax.Array:
+    """The likeliest standard deviation of white noise in each signal, ``(..., n_vertices) -> (...)``."""
+    return _noise_level(w, as_signal(signal, w.n_vertices))
+
+
+def per_signal(sigma: Any, signal: jax.Array) -> jax.Array | None:
+    """A checked noise level, as a column with one entry per signal."""
+    if sigma is None:
+        return None
+    sigma = jnp.asarray(in_range(sigma, "sigma", 0), signal.dtype)
+    if sigma.shape not in ((), signal.shape[:-1]):
+        raise ValueError(
+            f"sigma has shape {sigma.shape}, but must be one number or one per signal, "
+            f"{signal.shape[:-1]}; to try several, use jax.vmap."
+        )
+    return jnp.broadcast_to(sigma, signal.shape[:-1]).reshape(-1, 1)
+
+
+@partial(jax.jit, static_argnames="rule")
+def _denoise(w: Wavelets, signal: jax.Array, sigma: Any, threshold: Any, rule: str) -> jax.Array:
+    def shrink(coeffs: jax.Array, sigma: Any = None) -> jax.Array:
+        y, unit, shape = _whiten(w, coeffs)
+        noise, gain = _fit_variances(y, shape, None if sigma is None else (sigma / unit) ** 2)
+        variance = _by_level(w, y, gain * shape, noise)
+        if rule == "wiener":
+            removed = y * noise / (noise + variance)
+        else:
+            ratio = jnp.sqrt((noise + _TINY) / variance) * (2 if rule == "hard" else 1)
+            cut = (ratio if threshold is None else threshold) * jnp.sqrt(noise + _TINY**2)
+            removed = jnp.clip(y, -cut, cut) if rule == "soft" else y * (abs(y) <= cut) + 0 * cut
+        return removed * unit * w.statistics.noise_gain.astype(y.dtype)[None]
+
+    coeffs = analysis(w, signal.reshape(-1, w.n_vertices))
+    removed = map_blocks(shrink, _block(w), coeffs, *([] if sigma is None else [sigma]))
+    return signal - synthesis(w, removed).reshape(signal.shape)
+
+
+@jax.jit
+def _noise_level(w: Wavelets, signal: jax.Array) -> jax.Array:
+    def estimate(coeffs: jax.Array) -> jax.Array:
+        y, unit, shape = _whiten(w, coeffs)
+        return unit * jnp.sqrt(_fit_variances(y, shape, None)[0])
+
+    coeffs = analysis(w, signal.reshape(-1, w.n_vertices))
+    return map_blocks(estimate, _block(w), coeffs).reshape(signal.shape[:-1])
+
+
+def _block(w: Wavelets) -> int:
+    return max(1, 2**16 // w.n_vertices)
+
+
+def _whiten(w: Wavelets, coeffs: jax.Array) -> tuple[jax.Array, jax.Array, jax.Array]:
+    """Details ``y`` that have equal noise, their unit, and the clean ones' relative variances.
+
+    As much of the training mean is removed as each signal holds, so scale does not matter.
+    """
+    _, _, gain, mean, spread = (a.astype(coeffs.dtype)[None] for a in w.statistics)
+    is_detail = (jnp.arange(w.n_vertices) > 0)[None]
+    y = is_detail * coeffs / gain
+    unit = jax.lax.stop_gradient(abs(y).max(axis=1, keepdims=True))
+    unit = jnp.where(unit == 0, 1, unit)
+    typical = (spread / gain).max()
+    mean, shape = is_detail * mean / gain / typical, is_detail * (spread / gain / typical) ** 2
+    along = mean / (shape + shape.mean() + _TINY)
+    amount = (along * y).sum(axis=1, keepdims=True) / ((along * mean).sum() + 1)
+    return (y - amount * mean) / unit, unit, shape / (shape.mean() + _TINY)
+
+
+def _fit_variances(y: jax.Array, shape: jax.Array, known: Any) -> tuple[jax.Array, jax.Array]:
+    """Maximum likelihood for ``y ~ N(0, noise + gain * shape)``, by multiplicative updates."""
+    energy, is_detail = y**2, shape > 0
+
+    def update(state: tuple, _: None) -> tuple[tuple, None]:
+        noise, gain = state
+        precision = is_detail / (noise + gain * shape + _TINY)
+        surprise = energy * precision
+
+        def factor(weight: jax.Array) -> jax.Array:
+            return (weight * surprise).sum(1, keepdims=True) / (
+                weight.sum(1, keepdims=True) + _TINY
+            )
+
+        noise = noise * factor(precision) + _TINY if known is None else noise
+        return (noise, gain * factor(shape * precision) + _TINY), None
+
+    start = energy.mean(axis=1, keepdims=True) / 2 + _TINY
+    noise = start if known is None else known
+    return jax.lax.scan(update, (noise, start), length=12 if known is None else 4)[0]
+
+
+def _by_level(w: Wavelets, y: jax.Array, variance: jax.Array, noise: jax.Array) -> jax.Array:
+    """Rescale each level's variances to this signal, as far as the level has evidence."""
+    means = jax.vmap(partial(level_means, w))
+    count = jnp.repeat(
+        jnp.diff(jnp.array([0, *w.sizes])),
+        jnp.diff(jnp.array([0, *w.sizes])),
+        total_repeat_length=w.n_vertices,
+    )
+    total = variance + noise + _TINY
+    share = variance / total
+    evidence = means(share**2)
+    excess = means(share * (y**2 / total - 1)) / (evidence + 10 / count[None].astype(y.dtype))
+    return variance * jnp.maximum(1 + excess, 0.1) + _TINY

@@ -1,0 +1,179 @@
+"""Filling in missing vertices, with no matrix ever formed."""
+
+from functools import partial
+from typing import Any, NamedTuple
+
+import jax
+import jax.numpy as jnp
+from jax.scipy.sparse.linalg import cg
+
+from jgw.checks import as_signal, in_range, is_traced, one_of, whole
+from jgw.wavelets.denoising import per_signal
+from jgw.wavelets.lifting import synthesis
+from jgw.wavelets.model import Wavelets
+from jgw.wavelets.multiscale import levels
+
+__all__ = ["Inpainted", "inpaint"]
+
+_TOL = 1e-3
+NUG = 0.3
+
+
+class Inpainted(NamedTuple):
+    """What ``inpaint(..., full_output=True)`` returns."""
+
+    signal: jax.Array
+    """``(..., n_vertices)`` the completed signals."""
+    reached: jax.Array
+    """``(..., n_vertices)`` False in components with no observed vertex, which are guesses."""
+    converged: jax.Array
+    """``(...)`` whether the solver met its tolerance."""
+
+
+def inpaint(
+    w: Wavelets,
+    signal: Any,
+    missing: Any = None,
+    *,
+    sigma: Any = None,
+    method: str = "gaussian",
+    penalty: Any = 0.01,
+    max_level: int | None = None,
+    max_iter: int = 500,
+    full_output: bool = False,
+) -> Any:
+    """Fill in the missing vertices of signals ``(..., n_vertices)``, which may differ by signal.
+
+    Args:
+        w: the transform, with or without training signals.
+        signal: the signals, in which NaN is missing.
+        missing: a mask, true or 1 at further missing vertices; ``(n_vertices,)`` or as ``signal``.
+        sigma: the deviation of noise on the observed values, which are then denoised too.
+            Without it they come back unchanged.
+        method: ``"gaussian"`` takes the posterior mean, given each coefficient's training mean and
+            variance. ``"lasso"`` is Rustamov and Guibas's least squares with an L1 penalty.
+        penalty: the lasso's, as a fraction of the least one that makes every detail zero.
+        max_level: details of finer levels are held at zero. The paper uses 6.
+        max_iter: the limit on the solver's iterations, each about two transforms.
+        full_output: return an `Inpainted`, which flags guesses and convergence.
+    """
+    one_of(method, "method", ["gaussian", "lasso"])
+    signal = as_signal(signal, w.n_vertices)
+    if missing is not None:
+        missing = as_signal(missing, w.n_vertices, "missing")
+        if missing.shape not in (signal.shape[-1:], signal.shape):
+            raise ValueError(f"missing has shape {missing.shape}, but signal has {signal.shape}.")
+        if not is_traced(missing) and (missing * (1 - missing)).any():
+            raise ValueError(
+                "missing must hold only booleans, or 0 and 1; it is not a list of ids."
+            )
+    max_level = w.n_levels if max_level is None else whole(max_level, "max_level", 0)
+    options = per_signal(sigma, signal), in_range(penalty, "penalty", 0), max_level
+    result = _inpaint(w, signal, missing, *options, method, whole(max_iter, "max_iter", 1))
+    return result if full_output else result.signal
+
+
+@partial(jax.jit, static_argnames=("method", "max_iter"))
+def _inpaint(
+    w: Wavelets,
+    signal: jax.Array,
+    missing: Any,
+    sigma: Any,
+    penalty: Any,
+    max_level: Any,
+    method: str,
+    max_iter: int,
+) -> Inpainted:
+    observed = ~jnp.isnan(signal)
+    if missing is not None:
+        observed &= jnp.broadcast_to(missing == 0, signal.shape)
+    active = (levels(w) <= max_level).astype(signal.dtype)
+
+    def complete(x: jax.Array, seen: jax.Array, sigma: Any) -> Inpainted:
+        x = jnp.where(seen, x, 0)
+        if method == "gaussian":
+            estimate, converged = _posterior_mean(w, x, seen, sigma, active, max_iter)
+        else:
+            estimate, converged = _lasso(w, x, seen, penalty, active, max_iter)
+        exact = seen if sigma is None else seen & (sigma == 0)
+        reached = jnp.zeros_like(seen).at[w.component].max(seen)[w.component]
+        return Inpainted(jnp.where(exact, x, estimate), reached, converged)
+
+    result = jax.vmap(complete)(*(a.reshape(-1, w.n_vertices) for a in (signal, observed)), sigma)
+    return Inpainted(*(a.reshape(signal.shape[:-1] + a.shape[1:]) for a in result))
+
+
+def _centre(w: Wavelets, x: jax.Array, seen: jax.Array, guess: jax.Array) -> tuple:
+    """``guess`` moved to the observed level, and the residual as a unit times an array."""
+    guess += jnp.where(seen, x - guess, 0).sum() / jnp.maximum(seen.sum(), 1)
+    residual = jnp.where(seen, x - guess, 0)
+    unit = jax.lax.stop_gradient(abs(residual).max())
+    unit = jnp.where(unit == 0, 1, unit)
+    return guess, unit, residual / unit
+
+
+def _posterior_mean(
+    w: Wavelets, x: jax.Array, seen: jax.Array, sigma: Any, active: jax.Array, max_iter: int
+) -> tuple:
+    """Conjugate gradients on the whitened coefficients z, for ``x = guess + S(spread * z)``."""
+    _, atom_norm, _, mean, spread = (a.astype(x.dtype) for a in w.statistics)
+    typical = (spread * atom_norm).at[0].set(0).max() + 1e-30
+    guess, unit, residual = _centre(w, x, seen, synthesis(w, active * mean))
+    energy = (spread * atom_norm / typical).at[0].set(1) ** 2
+
+    # Observations are trusted to a fraction of the finest details, which bounds the conditioning.
+    finest = w.sizes[max(w.n_levels - 2, 0)] if w.n_levels > 1 else 0
+    noise = NUG * energy[finest:].mean() + 1e-7
+    if sigma is not None:
+        # Without training signals, the prior has the scale of this signal.
+        seen_scale = unit * jnp.sqrt(
+            (residual**2).sum() / (seen.mean() * energy.sum() + 1e-30) + 1e-12
+        )
+        noise += (sigma[0] / (typical if w.n_signals else seen_scale)) ** 2
+    deviation = active * jnp.sqrt(energy) / atom_norm
+
+    def forward(z: jax.Array) -> jax.Array:
+        return synthesis(w, deviation * z)
+
+    backward = jax.linear_transpose(forward, x)
+    diagonal = noise + seen.mean(dtype=x.dtype) * active * energy
+    right = backward(residual)[0]
+
+    def normal(z: jax.Array) -> jax.Array:
+        return noise * z + backward(seen * forward(z))[0]
+
+    scale = jax.lax.rsqrt(diagonal)
+    tol = _TOL**1.5 if x.dtype == jnp.float32 else 1e-10
+    z = scale * cg(lambda u: scale * normal(scale * u), scale * right, tol=tol, maxiter=max_iter)[0]
+    gap, size = (((scale * v) ** 2).sum() for v in (normal(z) - right, right))
+    return guess + unit * forward(z), gap <= _TOL**2 * size
+
+
+def _lasso(
+    w: Wavelets, x: jax.Array, seen: jax.Array, penalty: Any, active: jax.Array, max_iter: int
+) -> tuple:
+    """FISTA (Beck and Teboulle 2009) on the coefficients of unit-norm wavelets."""
+    guess, unit, residual = _centre(w, x, seen, jnp.full_like(x, w.statistics.mean[0]))
+
+    def forward(z: jax.Array) -> jax.Array:
+        return synthesis(w, active * z / w.statistics.atom_norm.astype(x.dtype))
+
+    backward = jax.linear_transpose(forward, x)
+
+    def power(v: jax.Array, _: None) -> tuple[jax.Array, jax.Array]:
+        v = backward(seen * forward(v))[0]
+        norm = jnp.sqrt((v**2).sum() + 1e-30)
+        return v / norm, norm
+
+    start = jnp.cos(jnp.arange(len(x), dtype=x.dtype) ** 2)
+    step = 0.9 / jax.lax.scan(power, start, length=20)[1][-1]
+    cut = (step * penalty * abs(backward(residual)[0]).max() * jnp.ones_like(x)).at[0].set(0)
+
+    def iterate(state: tuple, i: jax.Array) -> tuple[tuple, None]:
+        z, previous = state
+        ahead = z + i / (i + 3) * (z - previous)
+        ahead += step * backward(residual - seen * forward(ahead))[0]
+        return (ahead - jnp.clip(ahead, -cut, cut), z), None
+
+    (z, previous), _ = jax.lax.scan(iterate, (0 * x, 0 * x), jnp.arange(max_iter, dtype=x.dtype))
+    return guess + unit * forward(z), ((z - previous) ** 2).sum() <= _TOL**2 * (z**2).sum()

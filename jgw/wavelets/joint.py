@@ -1,0 +1,136 @@
+"""Training all levels together with optax, on the error that compression leaves.
+
+Each step keeps a random fraction of each signal's coefficients, and lowers the log of the error
+with that choice held fixed. The update is no longer tied to the prediction.
+"""
+
+from functools import partial
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import optax
+from jax.sharding import Mesh
+
+from jgw import parallel
+from jgw.checks import is_traced
+from jgw.sparse import shear_span
+from jgw.wavelets.examples import Examples
+from jgw.wavelets.greedy import Advance
+from jgw.wavelets.model import Wavelets, Weights, weights, with_weights
+from jgw.wavelets.selection import threshold
+from jgw.wavelets.statistics import atom_norms
+
+__all__ = ["STEPS_PER_ROUND", "default_steps", "train_jointly"]
+
+STEPS_PER_ROUND = 100  # between measurements of the atoms' norms
+BATCH = 64
+KEEP = (0.02, 0.25)
+_ADAM = optax.adam(1.0, b2=0.99)
+AUG = (0.7, 0.4, 0.1)
+
+
+def default_steps(w: Wavelets, n_signals: int) -> int:
+    """More steps for more signals, within a fixed amount of work; none if that leaves too few."""
+    steps = min(min(max(4 * n_signals, 1000), 6000), int(8e7 / max(w.link_starts[-1], 1)))
+    return steps if steps >= 300 and n_signals >= 32 and w.n_levels > 2 else 0
+
+
+def train_jointly(
+    key: jax.Array,
+    w: Wavelets,
+    data: Examples,
+    learning_rate: Any,
+    n_rounds: int,
+    mesh: Mesh | None,
+    advance: Advance,
+) -> Wavelets:
+    """The model after ``n_rounds`` of training, or with its old weights if the error rose."""
+    state = _start(w)
+    stride = n_rounds if is_traced(state, key, learning_rate) else 1  # return only for the bar
+    for first in range(0, n_rounds, stride):
+        state = _train_rounds(
+            key, w, state, data, learning_rate, (first, first + stride, n_rounds), mesh
+        )
+        advance(state, stride)
+    return _keep_better(w, state[0], data.signals)
+
+
+@jax.jit
+def _start(w: Wavelets) -> tuple:
+    return weights(w), _ADAM.init(weights(w))
+
+
+@partial(jax.jit, static_argnames="mesh")
+def _train_rounds(
+    key: jax.Array,
+    w: Wavelets,
+    state: tuple,
+    data: Examples,
+    learning_rate: Any,
+    span: tuple,
+    mesh: Mesh | None,
+) -> tuple:
+    first, stop, n_rounds = span
+    signals, prior = (a[:, w.vertex] for a in (data.signals, data.prior))
+    size = BATCH + -BATCH % (1 if mesh is None else mesh.size)
+
+    def step(i: jax.Array, state: tuple, norms: jax.Array) -> tuple:
+        params, moments = state
+        batch = _draw(jax.random.fold_in(key, i), signals, prior, size)
+
+        def loss(params: Weights) -> jax.Array:
+            return parallel.total(_log_errors, mesh)(with_weights(w, params), norms, batch) / size
+
+        updates, moments = _ADAM.update(jax.grad(loss)(params), moments)
+        done = i / (n_rounds * STEPS_PER_ROUND)
+        rate = (learning_rate * jnp.minimum(20 * done, 1) * (1 - done)).astype(norms.dtype)
+        return optax.apply_updates(params, optax.tree.scale(rate, updates)), moments
+
+    def one_round(i: jax.Array, state: tuple) -> tuple:
+        steps = partial(step, norms=atom_norms(with_weights(w, state[0])))
+        return jax.lax.fori_loop(i * STEPS_PER_ROUND, (i + 1) * STEPS_PER_ROUND, steps, state)
+
+    return jax.lax.fori_loop(first, stop, one_round, state)
+
+
+def _draw(key: jax.Array, signals: jax.Array, prior: jax.Array, size: int) -> tuple:
+    """New signals like the training ones, and the fraction to keep of each.
+
+    To a signal are added the difference of two others, which keeps the covariance; another under
+    a smooth random window, which weakens its chance long-range part; and a little of the prior.
+    The more signals there are, the less is added.
+    """
+    pick, pick_prior, scale, fraction = jax.random.split(key, 4)
+    a, b, c, d, e = signals[jax.random.randint(pick, (5, size), 0, len(signals))]
+    window, smooth = prior[jax.random.randint(pick_prior, (2, size), 0, len(prior))]
+    g, h = jax.random.normal(scale, (2, size, 1), signals.dtype)
+    keep = KEEP[0] * (KEEP[1] / KEEP[0]) ** jax.random.uniform(fraction, (size,))
+    novelty = AUG[0] * g * (b - c) + AUG[1] * window * (d - e) + AUG[2] * h * smooth
+    return a + min(1, 150 / len(signals)) ** 0.5 * novelty, keep
+
+
+def _log_errors(w: Wavelets, norms: jax.Array, batch: tuple) -> jax.Array:
+    """The summed log errors of signals in slot order, each keeping its own fraction."""
+    signals, keep = batch
+    n_chunks, volume = w.chunk_starts[-1], w.volume[:, None]
+    z = shear_span(w.shears, signals.T * volume, 0, n_chunks)
+    scores = jax.lax.stop_gradient(abs(z) * (norms / w.region_volume)[:, None]).at[0].set(jnp.inf)
+    cut, _ = threshold(scores, jnp.maximum(keep * len(z), 2).astype(int)[None], axis=0, n_digits=4)
+    lost = shear_span(w.shears, jnp.where(scores >= cut, 0, z), 0, n_chunks, True) / volume
+    return 0.5 * jnp.log((lost**2).mean(axis=0) + 1e-12).sum()
+
+
+@jax.jit
+def _keep_better(w: Wavelets, trained: Weights, signals: jax.Array) -> Wavelets:
+    sample = signals[:: 1 + len(signals) // 512, w.vertex]
+    keep = jnp.geomspace(*KEEP, 7)[jnp.arange(len(sample)) % 7]
+
+    def loss(params: Weights) -> jax.Array:
+        model = with_weights(w, params)
+        return _log_errors(model, atom_norms(model), (sample, keep)) / len(sample)
+
+    both = jax.tree.map(lambda *pair: jnp.stack(pair), weights(w), trained)
+    losses = jax.lax.map(loss, both)
+    best = jax.tree.map(lambda pair: jnp.where(losses[1] < losses[0], pair[1], pair[0]), both)
+    return with_weights(w, best).replace(report=w.report._replace(joint_loss=losses))

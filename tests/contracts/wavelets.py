@@ -1,0 +1,36 @@
+from functools import partial
+
+import numpy as np
+
+from jgw import wavelets as wv
+from jgw.wavelets.statistics import calibrate
+from tests.graphs import random_graph
+
+
+def case(function):
+    def build():
+        rng = np.random.default_rng(0)
+        problem = wv.prepare(random_graph(1, 16), rng.normal(size=(3, 16)))
+        new = wv.Weights(*0.05 * rng.normal(size=(2, len(problem.wavelets.links.detail))))
+        w = calibrate(wv.with_weights(problem.wavelets, new), problem.examples)
+        return function, w, rng.normal(size=16)
+
+    return build
+
+
+MISSING = np.arange(16) % 3 == 0
+FUNCTIONS = {
+    "analysis": wv.analysis,
+    "synthesis": wv.synthesis,
+    "approximation": partial(wv.approximation, level=3),
+    "basis functions": lambda w, x: x * (wv.wavelet(w, 3) + wv.scaling_function(w, 2, 1)),
+    "compress": partial(wv.compress, keep=0.4),
+    "encode": lambda w, x: wv.decode(w, wv.encode(w, x, 0.4, refine=2)),
+    "error_curve": partial(wv.error_curve, keeps=[0.2, 0.5]),
+    "denoise": wv.denoise,
+    "denoise soft": partial(wv.denoise, sigma=0.5, rule="soft"),
+    "noise_level": wv.noise_level,
+    "inpaint": partial(wv.inpaint, missing=MISSING),
+    "inpaint lasso": partial(wv.inpaint, missing=MISSING, method="lasso", max_iter=20),
+}
+CASES = {name: case(function) for name, function in FUNCTIONS.items()}

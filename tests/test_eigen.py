@@ -1,0 +1,68 @@
+"""Laplacians and eigenpairs against networkx and dense LAPACK."""
+
+import networkx as nx
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose, assert_array_equal
+
+import jgw
+from jgw.graph import eigenpairs, laplacian
+from tests.graphs import AWKWARD, disjoint, path, random_graph
+
+KINDS = ["combinatorial", "normalized", "random_walk"]
+
+
+def check(graph, k, kind):
+    values, vectors = eigenpairs(graph, k, kind=kind)
+    symmetric = laplacian(graph, "normalized" if kind == "random_walk" else kind).toarray()
+    assert_allclose(values, np.linalg.eigvalsh(symmetric)[:k], atol=1e-8)
+    assert_allclose(laplacian(graph, kind) @ vectors, vectors * values, atol=1e-7)
+    mass = np.where((graph.degrees > 0) & (kind == "random_walk"), graph.degrees, 1)
+    assert_allclose(vectors.T * mass @ vectors, np.eye(len(values)), atol=1e-8)
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_laplacians(seed):
+    graph = random_graph(seed)
+    network = nx.from_scipy_sparse_array(graph.adjacency)
+    assert_allclose(laplacian(graph).toarray(), nx.laplacian_matrix(network).toarray())
+    normalized = nx.normalized_laplacian_matrix(network).toarray()
+    assert_allclose(laplacian(graph, "normalized").toarray(), normalized)
+    walk = graph.degrees[:, None] * laplacian(graph, "random_walk").toarray()
+    assert_allclose(walk, laplacian(graph).toarray())
+    for kind in KINDS:
+        check(graph, 6, kind)
+
+
+@pytest.mark.parametrize("kind", KINDS)
+@pytest.mark.parametrize("name", AWKWARD)
+def test_all_eigenpairs_of_awkward_graphs(name, kind):
+    check(AWKWARD[name](), None, kind)
+
+
+@pytest.mark.parametrize(
+    "network",
+    [nx.cycle_graph(700), nx.star_graph(700), nx.hypercube_graph(10), nx.star_graph(2100)],
+    ids=["ring", "star", "hypercube", "not factorised"],
+)
+def test_lanczos_finds_every_copy_of_a_repeated_eigenvalue(network):
+    graph = jgw.graph.from_networkx(network)
+    check(graph, 14, "combinatorial")
+    assert_array_equal(eigenpairs(graph, 14)[1], eigenpairs(graph, 14)[1])
+
+
+def test_eight_paths_have_eight_zeros():
+    graph = disjoint(*[path(30)] * 8)
+    assert not eigenpairs(graph, 8)[0].any()
+    check(graph, 20, "combinatorial")
+
+
+def test_huge_weights_only_scale_the_values():
+    graph = jgw.graph.grid(20, 31)
+    heavy = jgw.graph.from_adjacency(1e13 * graph.adjacency)
+    assert_allclose(eigenpairs(heavy, 5)[0], 1e13 * eigenpairs(graph, 5)[0])
+
+
+def test_a_huge_dense_basis_is_refused():
+    with pytest.raises(ValueError, match="Chebyshev"):
+        eigenpairs(path(200_000))

@@ -1,0 +1,189 @@
+"""Fitting: on real temperatures, on awkward graphs and on awkward signals."""
+
+import functools
+
+import jax
+import networkx as nx
+import numpy as np
+import pandas as pd
+import pytest
+import scipy.optimize
+from numpy.testing import assert_allclose, assert_array_equal
+
+import jgw
+from jgw import wavelets as wv
+from jgw.wavelets.examples import read_signals
+from tests.graphs import AWKWARD, path, random_graph
+from tests.reference import lifting_matrices
+
+GRAPH, TEMPS = jgw.datasets.us_temperature(complete=True)
+TRAIN, TEST = TEMPS[:182].astype(float), TEMPS[182:].astype(float)
+
+
+def error(w, signals=TEST):
+    return float(wv.relative_error(signals, wv.compress(w, signals, 0.1)).mean())
+
+
+@functools.cache
+def plain():
+    return wv.fit(GRAPH, TRAIN, steps=0)
+
+
+def test_learning_beats_the_paper_which_beats_haar():
+    w = wv.fit(GRAPH, TRAIN)
+    paper = error(wv.fit(GRAPH, TRAIN, method="paper"))
+    assert error(w) < 0.85 * paper and paper < 0.7 * error(wv.haar(GRAPH, method="paper"))
+    assert w.report.joint_loss[1] < w.report.joint_loss[0]
+    assert_allclose(wv.analysis(w, np.ones(140))[1:], 0, atol=1e-5)
+    assert_allclose(wv.wavelet(w, np.arange(1, 140)).sum(1), 0, atol=1e-3)
+    assert "vertices=140" in repr(w)
+
+
+def test_joint_training_that_does_harm_is_discarded():
+    w = wv.fit(GRAPH, TRAIN, steps=100, learning_rate=30.0)
+    assert_allclose(wv.weights(w), wv.weights(plain()), atol=1e-5)
+
+
+@pytest.mark.parametrize("method", ["adaptive", "paper"])
+def test_the_smooth_prior_beats_haar(method):
+    assert error(wv.fit(GRAPH, method=method)) < error(wv.haar(GRAPH, method=method))
+
+
+def test_the_papers_finest_level_minimises_its_objective(x64):
+    graph, x = random_graph(3, 12), np.random.default_rng(0).normal(size=(30, 12))
+    w = wv.fit(graph, x, method="paper", tree=[np.arange(12) // 2])
+    tree, links = wv.partition(w), (np.asarray(w.links.detail), np.asarray(w.links.region))
+    volume = np.where(graph.degrees > 0, graph.degrees, 1)
+
+    def objective(p):
+        details = x @ lifting_matrices(tree, volume, *links, p, p)[0][6:].T
+        return np.sqrt(1e-4 + details**2).mean()
+
+    learned = np.asarray(wv.weights(w).predict)
+    best = scipy.optimize.minimize(objective, 0 * learned, method="L-BFGS-B").fun
+    assert_allclose(objective(learned), w.report.loss[-1], rtol=1e-9)
+    assert_allclose(objective(learned), best, rtol=2e-3)
+    assert best < 0.98 * objective(0 * learned)
+    assert_allclose(wv.weights(w).update, learned, atol=1e-12)
+
+
+@pytest.mark.parametrize("hops", [0, 1, 2, 3])
+def test_a_detail_links_to_the_regions_within_its_hops(hops):
+    graph = jgw.graph.grid(6, 7)
+    w = wv.prepare(graph, method="paper", hops=hops).wavelets
+    region = wv.partition(w, w.n_levels - 1)
+    coarse = nx.Graph(region[graph.edges].tolist())
+    for detail in range(w.sizes[-2], 42):
+        near = nx.single_source_shortest_path_length(coarse, int(w.parent[detail]), hops)
+        assert sorted(np.asarray(w.links.region)[np.asarray(w.links.detail) == detail]) == sorted(near)
+
+
+@pytest.mark.parametrize("method", ["adaptive", "paper"])
+@pytest.mark.parametrize("name", AWKWARD)
+def test_awkward_graphs(name, method):
+    graph = AWKWARD[name]()
+    x = np.random.default_rng(0).normal(size=(4, graph.n_vertices))
+    w = wv.fit(graph, x if method == "adaptive" else None, method=method, max_iter=20)
+    assert_allclose(wv.compress(w, x, 1.0), x, atol=2e-5)
+    if method == "adaptive":
+        holed = np.where(np.arange(graph.n_vertices) % 2, x, np.nan)
+        assert np.isfinite([wv.denoise(w, x), wv.inpaint(w, holed)]).all()
+
+
+@pytest.mark.parametrize(
+    "network",
+    [nx.star_graph(2000), nx.barabasi_albert_graph(2000, 1, 0), nx.empty_graph(2000), nx.complete_graph(200), nx.path_graph(2000)],
+    ids=["star", "tree with hubs", "no edges", "complete", "path"],
+)
+def test_depth_is_logarithmic_and_weights_are_linear(network):
+    n = len(network)
+    w = wv.prepare(jgw.graph.from_networkx(network), np.arange(n) ** 2.0).wavelets
+    assert w.n_levels <= 2.5 * np.log2(n) and len(w.links.detail) <= 16 * n
+
+
+def test_default_regions_are_connected_on_a_lattice():
+    graph = jgw.graph.grid(12, 12)
+    for region in wv.partition(wv.prepare(graph).wavelets):
+        for k in range(region.max() + 1):
+            assert not jgw.graph.components(jgw.graph.subgraph(graph, region == k)).any()
+
+
+@pytest.mark.parametrize(("scale", "offset"), [(1e-6, 0), (1e6, 0), (1, 1e5)])
+def test_the_scale_of_signals_does_not_matter(scale, offset):
+    w = wv.fit(GRAPH, scale * TRAIN + offset, steps=0)
+    assert_allclose(error(w, scale * TEST), error(plain()), rtol=0.01)
+
+
+def test_one_huge_signal_does_not_dominate():
+    train = TRAIN * np.where(np.arange(182) == 5, 1000, 1)[:, None]
+    assert_allclose(error(wv.fit(GRAPH, train, steps=0)), error(plain()), rtol=0.01)
+
+
+def test_the_scale_of_weights_does_not_matter():
+    heavy = jgw.graph.from_adjacency(1e13 * GRAPH.adjacency)
+    assert_allclose(error(wv.fit(heavy, TRAIN, steps=0)), error(plain()), rtol=1e-6)
+
+
+@pytest.mark.parametrize("method", ["adaptive", "paper"])
+def test_weights_over_24_orders_of_magnitude(method):
+    edges = jgw.graph.grid(6, 6).edges
+    graph = jgw.graph.from_edges(edges, 10 ** np.random.default_rng(0).uniform(-12, 12, len(edges)))
+    x = np.random.default_rng(1).normal(size=36)
+    w = wv.fit(graph, method=method)
+    assert_allclose(wv.synthesis(w, wv.analysis(w, x)), x, atol=1e-4)
+
+
+def test_nan_is_missing():
+    holed = np.where(np.random.default_rng(0).random(TRAIN.shape) < 0.1, np.nan, TRAIN)
+    holed[3], holed[:, 7] = np.nan, np.nan
+    assert error(wv.fit(GRAPH, holed, steps=0)) < 1.08 * error(plain())
+    assert np.isnan(holed[3]).all()
+    assert_allclose(read_signals(path(5), [0, np.nan, np.nan, 3, np.nan]), [[0, 1, 2, 3, 3]], atol=1e-3)
+
+
+def test_one_day_beats_haar_and_a_constant_is_harmless():
+    haar = min(error(wv.haar(GRAPH)), error(wv.haar(GRAPH, method="paper")))
+    assert error(wv.fit(GRAPH, TRAIN[0])) < haar
+    w = wv.fit(GRAPH, np.full(140, 0.1))
+    assert error(w) < 1.1 * haar
+    holed = np.where(np.arange(140) % 2, TEST, np.nan)
+    assert wv.relative_error(TEST, wv.inpaint(w, holed)).mean() < 0.4
+
+
+def test_a_dataframe_is_aligned_by_label():
+    frame = pd.DataFrame(TRAIN, columns=GRAPH.labels).iloc[:, ::-1]
+    assert_array_equal(wv.weights(wv.fit(GRAPH, frame, steps=0)), wv.weights(plain()))
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        ({"signals": TRAIN.T}, "transpose"),
+        ({"signals": np.where(TRAIN > 30, np.inf, TRAIN)}, "infinite at vertex"),
+        ({"signals": np.nan * TRAIN}, "all NaN"),
+        ({"method": "best"}, "method"),
+        ({"ridge": -1}, "ridge"),
+        ({"ridge": [1, 2]}, "vmap"),
+        ({"steps": 100}, "training signals"),
+    ],
+)
+def test_bad_arguments(options, message):
+    with pytest.raises(ValueError, match=message):
+        wv.fit(GRAPH, **options)
+
+
+def test_a_sweep_equals_a_loop_and_saves(tmp_path):
+    problem = wv.prepare(random_graph(1, 20), np.random.default_rng(0).normal(size=(40, 20)))
+
+    def train(ridge, smoothing):
+        return wv.train(problem, ridge=ridge, smoothing=smoothing, steps=100, learning_rate=1e-3)
+
+    swept = jax.vmap(train)(np.array([1.0, 50.0, -1.0]), np.array([0.01, 0.1, 0.1]))
+    jgw.save(tmp_path / "swept.npz", swept)
+    x = np.arange(20.0)
+    coeffs = jax.vmap(wv.analysis, (0, None))(jgw.load(tmp_path / "swept.npz"), x)
+    for i, setting in enumerate([(1.0, 0.01), (50.0, 0.1)]):
+        single = train(*setting)
+        assert_allclose(coeffs[i], wv.analysis(single, x), atol=1e-3)
+        assert_array_equal(swept.report.converged[i], single.report.converged)
+    assert np.isnan(coeffs[2]).all() and not swept.report.converged[2].any()
