@@ -20,9 +20,9 @@ from paper_repro import pca_denoisers, report
 from paper_repro.image_classes import Split, coil20, corrupt, snr, usps
 
 NOISES = [("gaussian", 0.2), ("gaussian", 0.5), ("salt and pepper", 0.1), ("salt and pepper", 0.3)]
-COMPONENTS = [2, 4, 8, 12, 20, 32, 45, 58]
-WIDTHS = 2.0 ** np.arange(-3, 7)
-BANDWIDTHS = 2 ** np.arange(-3, 0.6, 0.25)  # of a class's root mean square distance to its mean
+COMPONENTS = [8, 12, 20, 32, 45, 58]
+WIDTHS = 2.0 ** np.arange(0, 9)
+BANDWIDTHS = 2 ** np.arange(-2.5, 1.6, 0.25)  # of a class's RMS distance to its mean
 
 
 def flow(train: np.ndarray, noisy: np.ndarray, *, bandwidth: float, kind: str) -> np.ndarray:
@@ -50,10 +50,10 @@ def methods(models: list) -> dict[str, tuple[Callable, dict]]:
         "PCA": (pca_denoisers.pca, {"components": range(1, 59)}),
         "Wiener PCA": (pca_denoisers.wiener_pca, {"variance": np.geomspace(0.01, 2, 16)}),
         "Mika": (pca_denoisers.mika, kernel),
-        "Kwok-Tsang": (pca_denoisers.kwok_tsang, kernel | {"neighbors": [3, 6, 10, 20]}),
+        "Kwok-Tsang": (pca_denoisers.kwok_tsang, kernel | {"neighbors": [2, 3, 4, 6, 10, 20, 40]}),
         "flow": (partial(flow, kind="svdd"), {"bandwidth": BANDWIDTHS}),
         "flow, GP": (partial(flow, kind="gp"), {"bandwidth": BANDWIDTHS}),
-        "tangent": (partial(tangent, models), {"locality": [0.5, 1, 2, 3, 5, 8]}),
+        "tangent": (partial(tangent, models), {"locality": [0.25, 0.5, 1, 2, 3, 5, 8, 12]}),
         "flow, untuned": (partial(default_flow, models), {}),
         "tangent, untuned": (partial(tangent, models), {}),
     }

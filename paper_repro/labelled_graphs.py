@@ -48,8 +48,7 @@ def polblogs() -> tuple[jgw.graph.Graph, np.ndarray]:
         parts = (data["adj_data"], data["adj_indices"], data["adj_indptr"])
         links, truth = sp.csr_array(parts, tuple(data["adj_shape"])), data["labels"]
     graph = jgw.graph.from_adjacency(links > 0, symmetrize="max")
-    component = jgw.graph.components(graph)
-    largest = component == np.bincount(component).argmax()
+    largest = largest_component(graph)
     return jgw.graph.subgraph(graph, largest), truth[largest].astype(int)
 
 
@@ -73,3 +72,9 @@ def reveal(truth: np.ndarray, per_class: int, rng: np.random.Generator) -> np.nd
     for value in np.unique(truth[truth >= 0]):
         labels[rng.choice(np.flatnonzero(truth == value), per_class, replace=False)] = value
     return labels
+
+
+def largest_component(graph: jgw.graph.Graph) -> np.ndarray:
+    """A mask of the vertices in the largest connected component."""
+    component = jgw.graph.components(graph)
+    return component == np.bincount(component).argmax()

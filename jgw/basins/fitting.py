@@ -37,7 +37,7 @@ def fit(
         bandwidth: the kernel's standard deviation. By default, the one of twelve that best
             denoises held-out patterns with Gaussian noise added.
         sigma: the standard deviation of that noise, if you know what to expect. By default it
-            ranges from a quarter to twice the patterns' own.
+            ranges from a quarter to four times the patterns' own.
         nu, ridge: as in `train`.
         seed: picks the held-out patterns and their noise.
         progress: show a bar if the choice takes long.
@@ -73,7 +73,7 @@ def _best_bandwidth(
     trial = prepare(patterns[n_held : n_held + MAX_TRIAL], kind=problem.kind)
     clean = patterns[np.arange(N_NOISY) % n_held]
     spread = radius / np.sqrt(clean.shape[1])
-    scale = sigma or spread * rng.permutation(np.geomspace(0.25, 2, N_NOISY))[:, None]
+    scale = sigma or spread * rng.permutation(np.geomspace(0.25, 4, N_NOISY))[:, None]
     noisy = (clean + scale * rng.standard_normal(clean.shape)).astype(clean.dtype)
     candidates, errors = radius * 2 ** np.arange(0.5, -5.5, -0.5), []
     with progress_bar(len(candidates), "bandwidths", progress) as bar:
@@ -85,10 +85,10 @@ def _best_bandwidth(
 
 @jax.jit
 def _error(trial: Problem, clean: Any, noisy: Any, bandwidth: Any, options: dict) -> jax.Array:
-    """The fraction of the noise's energy that is left after the flow, averaged over patterns."""
+    """The mean over patterns of the log of the squared error after the flow."""
     model = train(trial, bandwidth=bandwidth, **options)
     left = denoise(model, noisy, max_steps=60).pattern - clean
-    return (jnp.square(left).sum(axis=1) / jnp.square(noisy - clean).sum(axis=1)).mean()
+    return jnp.log(jnp.square(left).sum(axis=1) + jnp.finfo(left.dtype).tiny).mean()
 
 
 def _pruned(model: Support) -> Support:

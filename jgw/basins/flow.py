@@ -49,7 +49,7 @@ def denoise(
         model: from `fit` or `train`.
         noisy: ``(..., n_features)``.
         level: the ``r`` to stop at, by default ``model.level``.
-        step: the longest Euler step, in ``(0, 1]``; 1 goes all the way to ``m(x)``.
+        step: the Euler step, in ``(0, 1]``; 1 goes all the way to ``m(x)``.
         max_steps: the most steps for one pattern.
 
     >>> import jgw

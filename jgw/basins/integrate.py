@@ -11,6 +11,8 @@ from jgw.blocks import map_blocks
 
 __all__ = ["Course", "State", "arrived", "at_rest", "path", "run"]
 
+FLAT = 0.1  # below this speed steps may lengthen, to cover as much ground as they would at it
+
 
 class Course(NamedTuple):
     """What all points share."""
@@ -97,7 +99,8 @@ def _advance(course: Course, max_steps: int, state: State) -> State:
     """Try one step. It is refused, and shortened, if it passes the target or a summit."""
     gap = jnp.where(state.moving, course.target - state.height, 0)
     climb = jnp.where(state.moving, jnp.square(state.velocity).sum(axis=1), 1)
-    time = jnp.minimum(state.limit * climb, gap) / climb  # near the target, Newton's step
+    limit = jnp.minimum(state.limit, course.step * jnp.maximum(1, FLAT * jax.lax.rsqrt(climb)))
+    time = jnp.minimum(limit * climb, gap) / climb  # near the target, Newton's step
     point = state.point + time[:, None] * state.velocity
     height, velocity = course.field(point)
 
@@ -110,7 +113,7 @@ def _advance(course: Course, max_steps: int, state: State) -> State:
         jnp.where(taken[:, None], point, state.point),
         jnp.where(taken, height, state.height),
         jnp.where(taken[:, None], velocity, state.velocity),
-        jnp.where(taken, jnp.minimum(2 * state.limit, course.step), secant * time),
+        jnp.where(taken, 2 * limit, secant * time),
         state.count + state.moving,
         state.moving,
     )

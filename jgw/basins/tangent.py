@@ -74,7 +74,7 @@ def _denoise_one(
     shrink = partial(_shrink, roots[:, None] * (near - mean[None]), point - mean)
     if noise is None:
         noise = jax.lax.fori_loop(0, 3, lambda _, noise: shrink(noise)[1], guess)
-    return point - shrink(noise)[0]
+    return point - (noise != 0) * shrink(noise)[0]
 
 
 def _shrink(spokes: jax.Array, residual: jax.Array, noise: Any) -> tuple[jax.Array, jax.Array]:

@@ -6,7 +6,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from jgw.basins.model import BLOCK, Report, Support, heights
+from jgw.basins.model import BLOCK, Report, Support, heights, matmul
 from jgw.blocks import map_blocks
 from jgw.checks import as_floats, in_range, one_of
 from jgw.pytree import PyTree, static
@@ -141,10 +141,14 @@ def _svdd(distances: jax.Array, rate: Any, cap: Any, tol: Any) -> tuple[jax.Arra
         a = a.at[i].set(jnp.where(moved == room, cap, a[i] + moved)).at[j].add(-moved)
         return a, slope + moved * (row - jnp.exp(rate * distances[j])), count + 1
 
-    poison = 0 * (rate + cap + tol)  # NaN if a traced option was out of range
-    a = jnp.full(n, 1 / n, distances.dtype) + poison
-    slope = map_blocks(lambda rows: jnp.exp(rate * rows).mean(axis=1), BLOCK, distances) + poison
-    a, slope, count = jax.lax.while_loop(unfinished, exchange, (a, slope, 0))
+    def kernel_times(a: jax.Array) -> jax.Array:
+        return map_blocks(lambda rows: matmul(jnp.exp(rate * rows), a), BLOCK, distances)
+
+    # Start with all weight on the loneliest patterns, where most of it ends up.
+    order = jnp.argsort(kernel_times(jnp.ones_like(distances[0])))
+    shares = jnp.clip(1 - cap * jnp.arange(n), 0, cap) + 0 * (rate + tol)  # NaN if one of them is
+    a = jnp.zeros_like(shares).at[order].set(shares)
+    a, slope, count = jax.lax.while_loop(unfinished, exchange, (a, kernel_times(a), 0))
     loss = (a * slope).sum()
     return a, Report(loss, count, optimal(a, slope) & jnp.isfinite(loss))
 

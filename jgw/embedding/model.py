@@ -92,7 +92,9 @@ def fit(
     """
     given = {"heat": heat, "penalty": penalty, "feature_penalty": feature_penalty}
     options = {k: in_range(v, k, 0, strict=True) for k, v in given.items() if v is not None}
-    problem = prepare(graph, labels, features, method=method, dimension=dimension, progress=progress)
+    problem = prepare(
+        graph, labels, features, method=method, dimension=dimension, progress=progress
+    )
     if method == "note":
         return train(problem, **{"penalty": 0.01} | options)
     return train(problem, **_cross_validate(problem, dimension is None, options))
@@ -124,6 +126,7 @@ def train(
     return _train(problem, *(jnp.asarray(option, problem.vectors.dtype) for option in options))
 
 
+@jax.jit
 def probabilities(model: Classifier) -> jax.Array:
     """``(n_vertices, n_classes)`` class probabilities, in the order of ``model.classes``.
 
@@ -177,6 +180,9 @@ def _train(
 def _cross_validate(problem: Problem, any_dimension: bool, given: dict) -> dict:
     """The options of least leave-one-out error, with those in ``given`` held fixed."""
     k = problem.vectors.shape[1]
+    if np.median(np.sum(np.asarray(problem.targets), axis=(0, 1))) == 1:
+        # Leaving out the only label of a class says nothing, so do as spectral clustering does.
+        return {"dimension": len(problem.classes) if any_dimension else k, "heat": 2.0} | given
     shapes = [(k, heat) for heat in (2.0, 4.0, 8.0, 16.0)]
     shapes += [(2**i, 2.0) for i in range(1, 16) if any_dimension and 2**i < k]
     shapes = list(dict.fromkeys((size, given.get("heat", heat)) for size, heat in shapes))

@@ -38,7 +38,9 @@ class Problem(PyTree):
     method: str = static()
 
     def __repr__(self) -> str:
-        return f"Problem({self.method!r}, vectors={self.vectors.shape}, classes={len(self.classes)})"
+        return (
+            f"Problem({self.method!r}, vectors={self.vectors.shape}, classes={len(self.classes)})"
+        )
 
 
 def prepare(
@@ -81,7 +83,11 @@ def _read_labels(graph: Graph, labels: Any) -> np.ndarray:
     labels = align(graph, labels, fill=-1, name="labels")
     if labels.dtype.kind == "f":
         labels = np.where(np.isnan(labels), -1, labels)
-    if labels.dtype.kind not in "biuf" or (labels != np.round(labels)).any() or np.isinf(labels).any():
+    if (
+        labels.dtype.kind not in "biuf"
+        or (labels != np.round(labels)).any()
+        or np.isinf(labels).any()
+    ):
         raise TypeError(
             "labels must be integer class ids, with -1 or NaN where unknown; "
             "pandas.factorize turns names into ids."

@@ -11,7 +11,15 @@ import jax.numpy as jnp
 
 from jgw.embedding.problem import Problem
 
-__all__ = ["coordinates", "feature_ridge", "graph_ridge", "graph_scores", "mean_square", "prior", "sharpness"]
+__all__ = [
+    "coordinates",
+    "feature_ridge",
+    "graph_ridge",
+    "graph_scores",
+    "mean_square",
+    "prior",
+    "sharpness",
+]
 
 einsum = partial(jnp.einsum, precision="highest")
 
@@ -108,4 +116,7 @@ def _ridge(
     moments = total(einsum("tik,tic->tkc", white, centred))
     residual = centred - einsum("tik,tkc->tic", white, moments[group])
     leverage = jnp.square(white).sum(axis=-1, keepdims=True)
-    return einsum("glk,glc->gkc", whitening, moments), residual / jnp.maximum(1 - leverage, 1e-6)
+    held_out = centred - residual / jnp.maximum(1 - leverage, 1e-6)
+    # A penalty also shrinks all scores alike, which changes no class. Undo that before judging it.
+    gain = jnp.maximum(1, (held_out * centred).sum() / (jnp.square(held_out).sum() + 1e-6))
+    return gain * einsum("glk,glc->gkc", whitening, moments), centred - gain * held_out

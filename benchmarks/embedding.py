@@ -1,0 +1,64 @@
+"""Spectral embedding beside scikit-learn's eigenmaps, label spreading and spectral clustering."""
+
+from collections.abc import Iterator
+from functools import partial
+
+import jax
+import numpy as np
+from scipy.sparse.linalg import eigsh
+from scipy.special import softmax
+
+from benchmarks import inputs
+from benchmarks.harness import Row
+from jgw import embedding
+from jgw.graph import Graph
+from paper_repro import spectral_embedding as peers
+from paper_repro.labelled_graphs import reveal
+
+
+def eigenmap_classifier(graph: Graph, labels: np.ndarray) -> np.ndarray:
+    return peers.ridge(peers.laplacian_eigenmap(graph, 128), labels)
+
+
+def rows(quick: bool) -> Iterator[Row]:
+    cases = [(inputs.knn, 4000), (inputs.power_law, 4000), (inputs.shuffled, 4000)]
+    for build, n in [(inputs.knn, 200)] if quick else [*cases, (inputs.mesh, 30_000)]:
+        graph, name = build(n), f"{build.__name__} {n:,}"
+        signals = inputs.signals(graph, 64)
+        labels = reveal(signals[:4].argmax(axis=0), 20, np.random.default_rng(0))
+        fit = partial(embedding.fit, graph, labels, progress=False)
+        peer = {"SpectralEmbedding + RidgeCV": partial(eigenmap_classifier, graph, labels)}
+        yield Row("embedding.fit", name, fit, peer)
+        peer = {"SpectralClustering": partial(peers.spectral_clustering, graph, 4)}
+        yield Row("embedding.cluster", name, partial(embedding.cluster, graph, 4), peer)
+        peer = {"SpectralEmbedding": partial(peers.laplacian_eigenmap, graph, 16)}
+        yield Row("embedding.embed, 17 vectors", name, partial(embedding.embed, graph, 17), peer)
+        if build is not inputs.knn:
+            continue
+        peer = {"LabelSpreading": partial(peers.label_spreading, graph, labels)}
+        yield Row("embedding.fit, against no embedding", name, fit, peer)
+        yield Row("embedding.fit, 64 features", name, partial(fit, signals.T), {})
+        peer = {"eigsh alone": partial(eigsh, graph.adjacency, 4, which="LA")}
+        yield Row("embedding.fit, note", name, partial(fit, method="note"), peer)
+        yield from training(embedding.prepare(graph, labels, progress=False), labels, name)
+
+
+def training(problem: embedding.Problem, labels: np.ndarray, name: str) -> Iterator[Row]:
+    """The traced operations."""
+
+    def train(problem: embedding.Problem, penalty: float) -> embedding.Classifier:
+        return embedding.train(problem, penalty=penalty)
+
+    peer = {"RidgeClassifierCV": partial(peers.ridge, np.asarray(problem.vectors), labels)}
+    slope = jax.grad(lambda *args: train(*args).report.loss, argnums=1)
+    for mode, call in {"eager": train, "jit": jax.jit(train), "grad": jax.jit(slope)}.items():
+        yield Row("embedding.train", name, partial(call, problem, 1.0), peer, mode)
+    penalties = np.geomspace(0.01, 100, 16, dtype="f")
+    sweep = partial(jax.jit(jax.vmap(train, (None, 0))), problem, penalties)
+    loop = {"loop": lambda: [train(problem, penalty) for penalty in penalties]}
+    yield Row("embedding.train, 16 penalties", name, sweep, loop, "vmap")
+    model = train(problem, 1.0)
+    peer = {"SciPy": partial(softmax, np.asarray(model.logits), axis=1)}
+    yield Row("embedding.probabilities", name, partial(embedding.probabilities, model), peer)
+    peer = {"NumPy": partial(np.argmax, np.asarray(model.logits), axis=1)}
+    yield Row("embedding.predict", name, partial(embedding.predict, model), peer)

@@ -1,0 +1,225 @@
+from pathlib import Path
+
+import chex
+import jax
+import networkx as nx
+import numpy as np
+import pandas as pd
+import pytest
+import scipy.sparse as sp
+from sklearn.datasets import make_moons
+from sklearn.linear_model import LogisticRegression
+from sklearn.metrics import adjusted_rand_score
+from sklearn.preprocessing import normalize
+
+import jgw
+from jgw import embedding
+from paper_repro.labelled_graphs import block_model, citations, polblogs, reveal
+from tests.data import needs_data
+from tests.graphs import AWKWARD, disjoint, path, random_graph
+
+GRAPH, TRUTH = block_model(120, 10, 2.5, np.random.default_rng(0))
+LABELS = reveal(TRUTH, 10, np.random.default_rng(0))
+
+
+def held_out_ridge(rows, labels, penalty):
+    """Scores and leave-one-out loss, by refitting without each label."""
+    known = np.flatnonzero(labels >= 0)
+    targets = np.eye(labels.max() + 1)[labels[known]]
+    targets -= targets.mean(axis=0)
+
+    def scores(kept):
+        x = rows[known[kept]]
+        return rows @ x.T @ np.linalg.solve(x @ x.T + penalty * np.eye(len(x)), targets[kept])
+
+    held = np.array([scores(known != vertex)[vertex] for vertex in known])
+    gain = max(1, np.vdot(held, targets) / np.vdot(held, held))
+    return gain * scores(known >= 0), np.square(targets - gain * held).sum(axis=1).mean()
+
+
+def test_default_method_matches_a_dense_version(x64):
+    graph = disjoint(jgw.graph.cycle(3), GRAPH, path(2), path(7), path(1))
+    labels = np.concatenate([[0, 0, 1], LABELS, [1, 1], [0, 0, -1, -1, 1, 1, 1], [0]])
+    model = embedding.fit(graph, labels, dimension=6, heat=3.0, penalty=0.5)
+    component, blocks = jgw.graph.components(graph), []
+    for c in range(component.max() + 1):
+        part = jgw.graph.subgraph(graph, component == c)
+        values, vectors = np.linalg.eigh(jgw.graph.laplacian(part, "normalized").toarray())
+        cut = values[6] if len(values) > 6 else 2.5
+        blocks.append(vectors[:, :6] * np.sqrt(np.exp(-3 * values[:6] / cut) - np.exp(-3)))
+    scores, loss = held_out_ridge(normalize(sp.block_diag(blocks).toarray()), labels, 0.5)
+    np.testing.assert_allclose(model.report.loss, loss, rtol=1e-5)
+    ours = np.diff(model.logits)[:, 0]
+    theirs = np.diff(scores)[:, 0] + 2 * labels[labels >= 0].mean() - 1
+    np.testing.assert_allclose(ours / ours[0], theirs / theirs[0], atol=1e-5)
+
+
+def test_features_help_when_they_can_and_are_ignored_when_they_cannot():
+    rng = np.random.default_rng(1)
+    noise = rng.normal(size=(120, 70))
+    useless = embedding.fit(GRAPH, LABELS, noise)
+    assert useless.report.feature_share < 0.5 and np.mean(embedding.predict(useless) == TRUTH) > 0.9
+    unrelated, features = block_model(120, 2, 0, rng)[0], noise + 4 * TRUTH[:, None] - 2
+    useful = embedding.fit(unrelated, LABELS, sp.csr_array(features))
+    assert useful.report.feature_share > 0.5 and not useful.reached.all()
+    assert np.mean((embedding.predict(useful) == TRUTH)[~useful.reached]) > 0.9
+
+
+def test_features_are_diffused_without_loss():
+    features = np.random.default_rng(1).random((120, 70))
+    w = GRAPH.adjacency.toarray() + np.eye(120)
+    h = x = normalize(features)
+    for _ in range(16):
+        h = 0.9 * (w / np.sqrt(np.outer(w.sum(0), w.sum(0)))) @ h + 0.1 * x
+    h, ours = normalize(h), np.asarray(embedding.prepare(GRAPH, LABELS, features).features)
+    np.testing.assert_allclose(ours @ ours[LABELS >= 0].T, h @ h[LABELS >= 0].T, atol=1e-5)
+    frame = pd.DataFrame(features).sample(frac=1, random_state=0)
+    np.testing.assert_array_equal(embedding.prepare(GRAPH, LABELS, frame).features, ours)
+
+
+def test_the_note_is_logistic_regression_on_adjacency_eigenvectors():
+    model = embedding.fit(GRAPH, LABELS, method="note", penalty=1.0)
+    vectors, known = np.linalg.eigh(GRAPH.adjacency.toarray())[1][:, -2:] * 120**0.5, LABELS >= 0
+    oracle = LogisticRegression(fit_intercept=False, tol=1e-8).fit(vectors[known], LABELS[known])
+    assert model.report.converged and model.embedding.shape == (120, 2)
+    np.testing.assert_allclose(
+        embedding.probabilities(model), oracle.predict_proba(vectors), atol=1e-3
+    )
+
+
+@pytest.mark.parametrize("method", ["heat", "note"])
+def test_signs_and_rotations_of_eigenvectors_change_nothing(method):
+    labels = np.repeat([0, 1, 2], 8) - 3 * (np.arange(24) % 2)
+    problem = embedding.prepare(jgw.graph.cycle(24), np.maximum(labels, -1), method=method)
+    vectors = -np.array(problem.vectors)
+    for i in range(1, vectors.shape[1] - 1, 2):  # a ring's eigenvalues come in pairs
+        vectors[:, i : i + 2] = vectors[:, i : i + 2] @ [[0.6, 0.8], [-0.8, 0.6]]
+    for dimension in (4, 5):  # the first cuts through a pair
+        pair = [
+            embedding.probabilities(embedding.train(p, dimension=dimension))
+            for p in (problem, problem.replace(vectors=vectors))
+        ]
+        np.testing.assert_allclose(*pair, atol=1e-4)
+
+
+def test_cross_validation_finds_the_best_of_a_sweep_that_equals_a_loop():
+    model, problem = embedding.fit(GRAPH, LABELS), embedding.prepare(GRAPH, LABELS)
+    options = {"dimension": model.report.dimension, "heat": model.report.heat}
+    penalties = np.array([0.03, 0.1, 0.3, 1, 3, 10, 30, -1])
+    swept = jax.vmap(lambda p: embedding.train(problem, penalty=p, **options))(penalties)
+    np.testing.assert_array_equal(swept.report.converged, penalties > 0)
+    np.testing.assert_allclose(np.nanmin(swept.report.loss), model.report.loss, rtol=1e-4)
+    for i in (0, 5):
+        looped = embedding.train(problem, penalty=penalties[i], **options)
+        np.testing.assert_allclose(swept.logits[i], looped.logits, atol=1e-3)
+    guesses = jax.vmap(embedding.predict)(swept)
+    assert (guesses[-1] == -1).all() and np.mean(guesses[2] == TRUTH) > 0.9
+    assert "vertices=120, classes=2" in repr(swept)
+
+
+def test_class_ids_names_and_weight_scale():
+    expected = embedding.predict(embedding.fit(GRAPH, LABELS))
+    ids, names = np.array([-7, 10**12]), [f"v{i}" for i in range(120)]
+    graph = jgw.graph.from_adjacency(1e13 * GRAPH.adjacency, labels=names)
+    given = {names[i]: ids[LABELS[i]] for i in np.flatnonzero(LABELS >= 0)[::-1]}
+    for labels in (given, pd.Series(given).reindex(names[::-1])):
+        np.testing.assert_array_equal(
+            embedding.predict(embedding.fit(graph, labels)), ids[expected]
+        )
+
+
+@pytest.mark.parametrize("method", ["heat", "note"])
+def test_a_component_without_labels_is_flagged_and_affects_nothing(method):
+    labels = np.where(np.arange(120) == np.argmax(LABELS == 0), -1, LABELS)
+    alone = embedding.fit(GRAPH, labels, method=method)
+    model = embedding.fit(disjoint(GRAPH, path(4)), [*labels, -1, -1, -1, -1], method=method)
+    np.testing.assert_array_equal(model.reached, np.arange(124) < 120)
+    np.testing.assert_array_equal(embedding.predict(model), [*embedding.predict(alone), 1, 1, 1, 1])
+    np.testing.assert_allclose(embedding.probabilities(model)[-1], [9 / 19, 10 / 19], rtol=1e-5)
+
+
+def test_one_label_a_class_is_enough_for_two_moons():
+    points, truth = make_moons(400, noise=0.08, random_state=0)
+    model = embedding.fit(jgw.graph.from_points(points), reveal(truth, 1, np.random.default_rng(0)))
+    assert np.mean(embedding.predict(model) == truth) > 0.97
+
+
+@pytest.mark.parametrize("name", AWKWARD)
+def test_awkward_graphs(name):
+    graph = AWKWARD[name]()
+    n = graph.n_vertices
+    model = embedding.fit(graph, np.resize([0, -1, 1, -1, -1], n))
+    np.testing.assert_allclose(embedding.probabilities(model).sum(axis=1), np.ones(n), rtol=1e-5)
+    assert model.report.converged and np.isfinite(model.embedding).all()
+    assert set(embedding.cluster(graph, min(n, 2))) <= {0, 1}
+
+
+@pytest.mark.parametrize("kind", ["normalized", "regularized", "adjacency"])
+def test_embed_finds_every_copy_of_an_eigenvalue(kind):
+    graph = disjoint(*[block_model(200, 12, 3, np.random.default_rng(0))[0]] * 3)
+    degrees = graph.degrees
+    mass = {"normalized": degrees, "regularized": degrees + degrees.mean()}.get(kind, np.ones(600))
+    matrix = graph.adjacency.toarray() / np.sqrt(np.outer(mass, mass))
+    vectors = embedding.embed(graph, 6, kind=kind)
+    values = np.linalg.eigvalsh(matrix)[:-7:-1]
+    np.testing.assert_allclose(vectors.T @ matrix @ vectors, np.diag(values), atol=1e-6)
+
+
+def test_clustering_suits_both_point_clouds_and_sparse_blocks():
+    points, truth = make_moons(400, noise=0.08, random_state=0)
+    assert adjusted_rand_score(truth, embedding.cluster(jgw.graph.from_points(points), 2)) > 0.9
+    graph, truth = block_model(1000, 5, 1.9, np.random.default_rng(0))
+    assert adjusted_rand_score(truth, embedding.cluster(graph, 2)) > 0.7
+
+
+@pytest.mark.parametrize(
+    ("call", "message"),
+    [
+        (lambda: embedding.fit(GRAPH, LABELS[:5]), "length 120"),
+        (lambda: embedding.fit(GRAPH, np.full(120, -1)), "cluster"),
+        (lambda: embedding.fit(GRAPH, LABELS / 2), "integer class ids"),
+        (lambda: embedding.fit(GRAPH, {0: "red"}), "factorize"),
+        (lambda: embedding.fit(GRAPH, LABELS, np.ones((3, 120))), "transpose"),
+        (lambda: embedding.fit(GRAPH, LABELS, np.full((120, 1), np.nan)), "row of zeros"),
+        (lambda: embedding.fit(GRAPH, LABELS, np.eye(120), method="note"), "no features"),
+        (lambda: embedding.fit(GRAPH, LABELS, penalty=0), "penalty is 0"),
+        (lambda: embedding.fit(path(30_000), np.zeros(30_000), dimension=20_000), "smaller"),
+        (lambda: embedding.cluster(random_graph(0, 9), 10), "n_clusters is 10"),
+    ],
+)
+def test_errors(call, message):
+    with pytest.raises((ValueError, TypeError), match=message):
+        call()
+
+
+def test_saved_models(tmp_path):
+    model = embedding.fit(GRAPH, LABELS)
+    jgw.save(tmp_path / "m.npz", model)
+    chex.assert_trees_all_equal(jgw.load(tmp_path / "m.npz"), model)
+    old = jgw.load(Path(__file__).parent / "saved" / "embedding_v1.npz")
+    np.testing.assert_array_equal(embedding.predict(old), [7, 7, 7, 3, 3, 3])
+
+
+def test_plots():
+    graph = jgw.graph.from_networkx(nx.karate_club_graph())
+    model = embedding.fit(graph, {0: 5, 33: 9})
+    predicted = embedding.predict(model) == 9
+    drawn = jgw.plot.classes(graph, model).collections[0]
+    np.testing.assert_array_equal(drawn.get_array(), predicted)
+    dots, stars = jgw.plot.embedding(graph, model, {0: 5, 33: 9}).collections
+    np.testing.assert_array_equal(stars.get_offsets(), dots.get_offsets()[[0, 33]])
+
+
+@needs_data
+@pytest.mark.parametrize(("name", "alone", "helped"), [("cora", 720, 815), ("citeseer", 495, 703)])
+def test_accuracy_on_the_public_splits(name, alone, helped):
+    graph, features, truth, train, _, test = citations(name)
+    for given, least in [(None, alone), (features, helped)]:
+        model = embedding.fit(graph, dict(zip(train, truth[train], strict=True)), given)
+        assert np.sum((embedding.predict(model) == truth)[test]) >= least
+
+
+@needs_data
+def test_clusters_of_the_political_blogs():
+    graph, truth = polblogs()
+    assert np.bincount(embedding.cluster(graph, 2) == truth).min() <= 58
