@@ -33,10 +33,11 @@ def spline_matrix(basis: Basis, n_weights: int, *, knots: str = "eigenvalue") ->
             ``"rank"``. Where eigenvalues repeat, rank makes a filter depend on the vertices' order.
 
     >>> import jgw
-    >>> spline_matrix(jgw.spectral.basis(jgw.graph.grid(1, 3)), 2).round(2)
-    Array([[1.  , 0.  ],
-           [0.67, 0.33],
-           [0.  , 1.  ]], dtype=float32)
+    >>> spline_matrix(jgw.spectral.basis(jgw.graph.cycle(4)), 2)
+    Array([[1. , 0. ],
+           [0.5, 0.5],
+           [0.5, 0.5],
+           [0. , 1. ]], dtype=float32)
     """
     one_of(knots, "knots", ["eigenvalue", "rank"])
     values = require_basis(basis).values

@@ -113,7 +113,7 @@ def mean_pool(pooling: Pooling, signal: Any) -> jax.Array:
 
 
 def max_pool(pooling: Pooling, signal: Any) -> jax.Array:
-    """The maximum over the vertices that `mean_pool` averages, ``(..., n_fine) -> (..., n_coarse)``.
+    """The maximum over what `mean_pool` averages, ``(..., n_fine) -> (..., n_coarse)``.
 
     >>> import jgw
     >>> max_pool(hierarchy(jgw.graph.cycle(3)).poolings[0], [1, 2, 3])

@@ -1,4 +1,4 @@
-"""The training loop: a pure `train` for sweeps, and `fit`, which runs the same epochs one by one."""
+"""The training loop: a pure `train` for sweeps, and `fit`, which runs its epochs one by one."""
 
 import os
 import zlib
@@ -110,7 +110,7 @@ def fit(
 
 
 def _settings(learning_rate: Any, smoothing: Any, seed: Any) -> _Settings:
-    if jnp.ndim(learning_rate) or jnp.ndim(smoothing) or jnp.ndim(seed):
+    if np.ndim(learning_rate) or np.ndim(smoothing) or np.ndim(seed):
         raise ValueError("learning_rate, smoothing and seed must be scalars; sweep with jax.vmap.")
     learning_rate = in_range(learning_rate, "learning_rate", 0, strict=True)
     return _Settings(learning_rate, in_range(smoothing, "smoothing", 0, 1), jax.random.key(seed))

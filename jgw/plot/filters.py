@@ -1,0 +1,113 @@
+"""Plots of spectral filters, of feature maps, and of a pooling hierarchy."""
+
+import dataclasses
+from typing import TYPE_CHECKING, Any
+
+import matplotlib.pyplot as plt
+import numpy as np
+
+from jgw import spectral
+from jgw.checks import as_signal, whole
+from jgw.graph import Graph, align, from_adjacency
+from jgw.plot.signals import _layout, axes, signal
+from jgw.spectral.filters import Domain, Response
+
+if TYPE_CHECKING:
+    from jgw.nn import Hierarchy
+
+__all__ = ["feature_maps", "footprint", "pooling", "response"]
+
+
+def response(domain: Domain, response: Response, *, ax: Any = None, **style: Any) -> Any:
+    """Draw a response, or each band of a bank, against the eigenvalue.
+
+    Ticks mark the eigenvalues of a `Basis`. For a `Chebyshev`, dots show the polynomial that
+    stands in for the response.
+    """
+    ax, values = axes(ax), domain.values
+    applied = np.atleast_2d(spectral.gains(domain, response))
+    for wanted, gains in zip(np.atleast_2d(response(values)), applied, strict=True):
+        (line,) = ax.plot(values, wanted, **style)
+        if isinstance(domain, spectral.Chebyshev):
+            ax.plot(values, gains, ".", color=line.get_color(), markersize=3)
+    if isinstance(domain, spectral.Basis):
+        ax.plot(values, 0 * values, "|", color="0.4", alpha=0.3, transform=ax.get_xaxis_transform())
+    ax.set(xlabel="eigenvalue", ylabel="gain")
+    return ax
+
+
+def footprint(
+    graph: Graph, domain: Domain, response: Response, vertex: Any, *, ax: Any = None, **style: Any
+) -> Any:
+    """Draw what a filter makes of an impulse at ``vertex``: its label, or else its number.
+
+    ``style`` is passed to `signal`.
+    """
+    spread = spectral.filter(domain, align(graph, {vertex: 1}, fill=0, name="vertex"), response)
+    return signal(graph, spread, ax=ax, **({"centered": True} | style))
+
+
+def feature_maps(
+    graph: Graph,
+    maps: Any,
+    *,
+    hierarchy: "Hierarchy | None" = None,
+    ax: Any = None,
+    **style: Any,
+) -> Any:
+    """Draw ``(n_maps, n_vertices)`` maps side by side, each on its own colour scale.
+
+    Args:
+        graph: the graph.
+        maps: the output of a layer for one signal, or the bands of a filter bank.
+        hierarchy: lets the maps lie on any of its coarser levels.
+        ax: an array of axes, which get the first maps. By default all are drawn, eight in a row.
+        **style: passed to `signal`.
+    """
+    if hierarchy is not None and np.shape(maps)[-1] in hierarchy.sizes:
+        graph = _level(graph, hierarchy, hierarchy.sizes.index(np.shape(maps)[-1]))
+    maps = np.asarray(as_signal(maps, graph.n_vertices, "maps"))
+    if maps.ndim != 2:
+        raise ValueError(f"maps has shape {maps.shape}; pick the maps of one signal.")
+    if ax is None:
+        shape = -(-len(maps) // 8), min(len(maps), 8)
+        ax = plt.subplots(*shape, figsize=(1.4 * shape[1], 1.4 * shape[0]), layout="constrained")[1]
+    for panel in np.ravel(ax)[len(maps) :]:
+        panel.set_axis_off()
+    for panel, values in zip(np.ravel(ax), maps, strict=False):
+        signal(graph, values, ax=panel, **({"centered": True, "colorbar": False} | style))
+    return ax
+
+
+def pooling(graph: Graph, hierarchy: "Hierarchy", *, ax: Any = None, **style: Any) -> Any:
+    """Draw each level of a hierarchy, with the vertices that pool together in one colour.
+
+    A vertex takes the colour of the coarse vertex that weighs it most, and is a cross if none
+    does. ``ax`` holds one axes a level, the graph itself included.
+    """
+    sizes = hierarchy.sizes
+    if ax is None:
+        ax = plt.subplots(1, len(sizes), figsize=(3.2 * len(sizes), 3.3), layout="constrained")[1]
+    whole(np.size(ax), "the number of axes", len(sizes), len(sizes))
+    style = {"cmap": "tab20", "vmin": 0, "vmax": 20, "colorbar": False} | style
+    for level, panel in enumerate(np.ravel(ax)):
+        groups = None
+        if level < len(hierarchy.poolings):
+            weights = hierarchy.poolings[level].restriction.to_scipy()
+            groups = np.where(weights.sum(axis=0), np.ravel(weights.argmax(axis=0)) % 20, np.nan)
+        title = f"{sizes[level]} vertices"
+        signal(_level(graph, hierarchy, level), groups, ax=panel, title=title, **style)
+    return ax
+
+
+def _level(graph: Graph, hierarchy: "Hierarchy", level: int) -> Graph:
+    """The graph after ``level`` poolings, each vertex where the one that it stands for lies."""
+    if hierarchy.sizes[0] != graph.n_vertices:
+        raise ValueError(f"{hierarchy} was not built from {graph}.")
+    if level == 0:
+        return graph
+    coords = _layout(graph)
+    for step in hierarchy.poolings[:level]:
+        coords = coords[np.asarray(step.kept)]
+    coarse = from_adjacency(step.adjacency.to_scipy(), coords=coords)
+    return dataclasses.replace(coarse, geographic=graph.geographic)

@@ -59,7 +59,7 @@ def gft(basis: Basis, signal: Any) -> jax.Array:
     >>> gft(basis(jgw.graph.cycle(4), k=1), [1, 1, 1, 1])
     Array([2.], dtype=float32)
     """
-    return _forward(require_basis(basis), as_signal(signal, basis.n_vertices))
+    return _forward(basis, as_signal(signal, require_basis(basis).n_vertices))
 
 
 def igft(basis: Basis, coeffs: Any) -> jax.Array:

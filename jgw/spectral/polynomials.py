@@ -110,7 +110,7 @@ def _apply(
 
 
 def _recurrence(a: sparse.Matrix, x: jax.Array, n_terms: int, absorb: Callable, out: Any) -> Any:
-    """Fold each ``T_k(a) x`` into ``out = absorb(out, k, term)``, by ``T_k+1 = 2 a T_k - T_k-1``."""
+    """Fold each ``T_k(a) x`` in by ``absorb(out, k, term)``; ``T_k+1 = 2 a T_k - T_k-1``."""
 
     def step(k: jax.Array, carry: tuple) -> tuple:
         previous, term, out = carry

@@ -4,6 +4,7 @@ from typing import Any
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 from jax.tree_util import Partial
 
 from jgw.checks import in_range, whole
@@ -22,12 +23,12 @@ def tikhonov(penalty: Any) -> Response:
     return Partial(_tikhonov, _scalar(penalty, "penalty"))
 
 
-def tight_frame(domain: Domain, n_bands: int = 6) -> Response:
+def tight_frame(domain: Domain, n_bands: int = 4) -> Response:
     """A bank of spectral wavelets (Hammond et al. 2011) with ``Σ g_j² = 1``, so it keeps energy.
 
     The first band is the low-pass. The others are dilations of one kernel by octaves, and the
     last peaks at ``domain.bound``. Neighbours cross over as a sine and a cosine, as in Meyer's
-    wavelet.
+    wavelet. In a `Chebyshev`, order 30 resolves four bands, and two more need twice the order.
 
     >>> import jgw
     >>> ring = jgw.spectral.basis(jgw.graph.cycle(4))
@@ -41,8 +42,8 @@ def tight_frame(domain: Domain, n_bands: int = 6) -> Response:
 
 
 def _scalar(value: Any, name: str) -> Any:
-    if jnp.ndim(value):
-        raise ValueError(f"{name} has shape {jnp.shape(value)}; pass one number, or use jax.vmap.")
+    if np.ndim(value):
+        raise ValueError(f"{name} has shape {np.shape(value)}; pass one number, or use jax.vmap.")
     return in_range(value, name, 0)
 
 

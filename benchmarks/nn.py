@@ -1,0 +1,92 @@
+"""Graph convolutions, pooling and training. The peers from PyTorch Geometric are optional."""
+
+import importlib.util
+
+import jax
+import numpy as np
+import pyamg
+
+import jgw
+from benchmarks import inputs
+from benchmarks.harness import Row, modes
+from jgw import nn, spectral
+
+HAS_PEER = importlib.util.find_spec("torch_geometric") is not None
+
+
+def rows(quick):
+    if not HAS_PEER:
+        print("\ntorch_geometric is not installed, so the layers are timed without a peer.")
+    fine, coarse, batch = (36, 9, 2) if quick else (784, 196, 100)
+    both = (spectral.basis, spectral.chebyshev)
+    yield from layers("grid", inputs.grid(fine), both, batch, 1, 32, 25)
+    if not quick:
+        yield from layers("grid", inputs.grid(coarse), both, batch, 32, 64, 25)
+        yield from layers("grid", inputs.grid(fine), both, batch, 32, 32, 5)
+        yield from layers("mesh", inputs.large_mesh(quick), both[1:], 1, 32, 32, 5)
+    yield from pooling(inputs.knn(100 if quick else 40_000))
+    yield from training(inputs.grid(fine), 8 if quick else 500)
+
+
+def layers(kind, graph, routes, batch, n_in, n_out, n_weights):
+    """A forward and a backward pass, to the gradients of both the weights and the input."""
+    x = inputs.signals(graph, batch * n_in).reshape(batch, n_in, -1)
+    name = f"{kind} {graph.n_vertices:,} × {batch}, {n_in} → {n_out} maps, {n_weights} weights"
+    peers = {"PyG ChebConv": their_pass(graph, x, n_out, n_weights)} if HAS_PEER else {}
+    for route in routes:
+        domain = route(graph, kind="normalized")
+        for kind in [nn.ChebConv, nn.SpectralConv][: 2 if route is spectral.basis else 1]:
+            ours = our_pass(kind(n_out, n_weights), domain, jax.device_put(x))
+            yield Row(f"{kind.__name__}, {route.__name__}", name, ours, peers, "grad")
+
+
+def our_pass(layer, domain, x):
+    params = layer.init(jax.random.key(0), domain, x)
+    step = jax.jit(jax.value_and_grad(lambda *args: (layer.apply(*args) ** 2).sum(), (0, 2)))
+    return lambda: step(params, domain, x)
+
+
+def their_pass(graph, x, n_out, n_weights):
+    import torch
+    from torch_geometric.nn import ChebConv
+
+    layer = ChebConv(x.shape[1], n_out, n_weights)
+    edges = torch.tensor(np.array(graph.adjacency.nonzero()), dtype=torch.long)
+    x = torch.tensor(x).transpose(1, 2).squeeze(0).contiguous().requires_grad_()
+    return lambda: torch.autograd.grad((layer(x, edges) ** 2).sum(), [x, *layer.parameters()])
+
+
+def pooling(graph):
+    def build():
+        return nn.hierarchy(graph, dense=False)
+
+    matrix, name = jgw.graph.laplacian(graph), f"knn {graph.n_vertices:,}"
+    peers = {"PyAMG": lambda: pyamg.ruge_stuben_solver(matrix, max_levels=3)}
+    yield Row("hierarchy", name, build, peers)
+    step, x = build().poolings[0], inputs.signals(graph, 64)
+    means, name = step.restriction.to_scipy(), f"{name} × 64"
+    peers = {"SciPy": lambda: np.ascontiguousarray((means @ x.T).T)}
+    yield from modes("mean_pool", name, nn.mean_pool, step, x, peers)
+    peers = {"NumPy": lambda: np.maximum.reduceat(x[:, means.indices], means.indptr[:-1], axis=1)}
+    yield from modes("max_pool", name, nn.max_pool, step, x, peers)
+
+
+def training(graph, n_signals):
+    x = inputs.signals(graph, n_signals)
+    problem = nn.prepare(graph, x, x[:, 0] > 0, network=nn.GraphCNN.paper(), epochs=2)
+    name = f"grid {graph.n_vertices} × {n_signals}"
+
+    def train(rate, seed):
+        return nn.train(problem, learning_rate=rate, seed=seed)
+
+    def from_cold(call):
+        return lambda: (jax.clear_caches(), call())
+
+    settings = np.geomspace(1e-3, 1e-2, 4), np.arange(4)
+    sweep, loop = (lambda: jax.vmap(train)(*settings)), (lambda: list(map(train, *settings)))
+    yield Row("train, 4 runs of 2 epochs", name, sweep, {"loop": loop}, "sweep")
+    if n_signals > 100:
+        peers = {"loop": from_cold(loop)}
+        yield Row("train, with compilation", name, from_cold(sweep), peers, "sweep")
+        model, x = train(1e-3, 0), jax.device_put(x)
+        yield Row("predict", name, lambda: nn.predict(model, x), {})

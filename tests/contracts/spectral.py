@@ -1,0 +1,28 @@
+import numpy as np
+
+from jgw import spectral
+from tests.graphs import random_graph
+
+GRAPH = random_graph(0, 9)
+SIGNALS = np.random.default_rng(0).normal(size=(3, 9))
+FILTERS = {
+    "filter": (lambda d, x: spectral.filter(d, x, spectral.heat(0.5)), SIGNALS[0]),
+    "analysis": (lambda d, x: spectral.analysis(d, x, spectral.tight_frame(d, 3)), SIGNALS[0]),
+    "synthesis": (lambda d, c: spectral.synthesis(d, c, spectral.tight_frame(d, 3)), SIGNALS),
+}
+
+
+def case(function, array, build=spectral.basis):
+    return lambda: (function, build(GRAPH, kind="random_walk"), array)
+
+
+CASES = {
+    "gft": case(spectral.gft, SIGNALS[0]),
+    "igft": case(spectral.igft, SIGNALS[0]),
+    "convolve": case(lambda basis, x: spectral.convolve(basis, x, SIGNALS), SIGNALS[0]),
+    **{
+        f"{name}.{build.__name__}": case(function, array, build)
+        for name, (function, array) in FILTERS.items()
+        for build in (spectral.basis, spectral.chebyshev)
+    },
+}
