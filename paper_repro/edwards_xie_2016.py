@@ -124,8 +124,12 @@ def smoothness_and_locality(args):
             spread = jgw.spectral.analysis(basis, np.eye(784)[centre], lambda _, b=bank: b)
             energy = np.square(spread)
             rows[count][f"mean hops, {knots} knots"] = np.mean(energy @ hops / energy.sum(axis=1))
-        jgw.plot.response(basis, lambda _, b=bank: b[0], ax=above).set_title(f"{count} weights")
-        jgw.plot.footprint(graph, basis, lambda _, b=bank: b[0], centre, ax=below, colorbar=False)
+
+        def first(_, gains=bank[0]):
+            return gains
+
+        jgw.plot.response(basis, first, ax=above).set_title(f"{count} weights")
+        jgw.plot.footprint(graph, basis, first, centre, ax=below, colorbar=False, s=20)
     report.table(args, "edwards_xie_locality", pd.DataFrame(rows).T.rename_axis("tracked weights"))
     report.figure(args, "edwards_xie_locality", figure)
 
@@ -137,7 +141,7 @@ def amg_and_kron(args):
     image, rows = mnist.load("t10k")[0][0, pixels], {}
     for method, (above, below) in zip(("amg", "kron"), panels.reshape(2, 2, 3), strict=True):
         levels = jgw.nn.hierarchy(graph, method=method, seed=args.seed)
-        jgw.plot.pooling(graph, levels, ax=above)
+        jgw.plot.pooling(graph, levels, ax=above, s=36)
         above[0].set_title(f"{method}: {graph.n_vertices} vertices")
         digits = [image[None]]
         for level, step in enumerate(levels.poolings, 1):
@@ -145,7 +149,7 @@ def amg_and_kron(args):
             edges = step.adjacency.to_scipy().nnz // 2
             rows[method, level] = {"vertices": levels.sizes[level], "edges": edges}
         for digit, panel in zip(digits, below, strict=True):
-            jgw.plot.feature_maps(graph, digit, hierarchy=levels, ax=panel, centered=False)
+            jgw.plot.feature_maps(graph, digit, hierarchy=levels, ax=panel, centered=False, s=36)
     report.table(args, "edwards_xie_pooling", pd.DataFrame(rows).T)
     report.figure(args, "edwards_xie_pooling", figure)
 

@@ -95,9 +95,8 @@ def by_recurrence(
 ) -> jax.Array:
     """``y[o] = R Σ_t Σ_i weights[t, i, o] T_t(L) f[i]``, by sparse products."""
     stack = polynomials.terms(domain, len(weights), signal)
-    weights = weights.astype(signal.dtype)
-    y = jnp.einsum("tio,...itn->...on", weights, stack, precision=precision)
-    return y if pooling is None else mean_pool(pooling, y)
+    stack = stack if pooling is None else mean_pool(pooling, stack)
+    return jnp.einsum("tio,...itn->...on", weights.astype(stack.dtype), stack, precision=precision)
 
 
 @partial(jax.custom_vjp, nondiff_argnums=(4,))

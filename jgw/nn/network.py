@@ -49,7 +49,7 @@ class GraphCNN(linen.Module):
     @classmethod
     def paper(cls, **changes: Any) -> "GraphCNN":
         """The network of Edwards and Xie. Pass ``knots="rank"`` for their knots too."""
-        return cls(**({"layers": "C20 P C50 P R F", "n_weights": 60} | changes))
+        return cls("C20 P C50 P R F", n_weights=60).clone(**changes)
 
     @property
     def n_levels(self) -> int:
@@ -116,7 +116,7 @@ class GraphCNN(linen.Module):
         return self.layers.split()
 
     @linen.nowrap
-    def _convolution(self, word: str) -> SpectralConv | ChebConv:
+    def _convolution(self, word: str) -> linen.Module:
         if word[0] == "T":
             return ChebConv(int(word[1:]), self.n_weights, precision=self.precision)
         return SpectralConv(int(word[1:]), self.n_weights, self.knots, precision=self.precision)

@@ -107,9 +107,11 @@ def prepare(
         )
     batch_size = min(whole(batch_size, "batch_size", 1), len(x))
     epochs = max(10, -(-300 // (len(x) // batch_size))) if epochs is None else epochs
+    epochs = whole(epochs, "epochs", 1)
     mean, scale = jax.device_put((mean, np.where(scale > 0, scale, 1)))
-    settings = network, optimizer, whole(epochs, "epochs", 1), batch_size
-    return Problem(levels, *filled(x, y), validation, mean, scale, *settings)
+    return Problem(
+        levels, *filled(x, y), validation, mean, scale, network, optimizer, epochs, batch_size
+    )
 
 
 def _default_hierarchy(graph: Graph, network: linen.Module, seed: int) -> Hierarchy:

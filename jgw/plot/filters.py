@@ -44,7 +44,7 @@ def footprint(
     ``style`` is passed to `signal`.
     """
     spread = spectral.filter(domain, align(graph, {vertex: 1}, fill=0, name="vertex"), response)
-    return signal(graph, spread, ax=ax, **({"centered": True} | style))
+    return signal(graph, spread, ax=ax, **{"centered": True, **style})
 
 
 def feature_maps(
@@ -71,11 +71,14 @@ def feature_maps(
         raise ValueError(f"maps has shape {maps.shape}; pick the maps of one signal.")
     if ax is None:
         shape = -(-len(maps) // 8), min(len(maps), 8)
-        ax = plt.subplots(*shape, figsize=(1.4 * shape[1], 1.4 * shape[0]), layout="constrained")[1]
+        size = 1.6 * shape[1], 1.5 * shape[0]
+        ax = plt.subplots(*shape, figsize=size, layout="constrained", gridspec_kw={"wspace": 0.2})[
+            1
+        ]
     for panel in np.ravel(ax)[len(maps) :]:
         panel.set_axis_off()
     for panel, values in zip(np.ravel(ax), maps, strict=False):
-        signal(graph, values, ax=panel, **({"centered": True, "colorbar": False} | style))
+        signal(graph, values, ax=panel, **{"centered": True, "colorbar": False, **style})
     return ax
 
 
@@ -89,9 +92,9 @@ def pooling(graph: Graph, hierarchy: "Hierarchy", *, ax: Any = None, **style: An
     if ax is None:
         ax = plt.subplots(1, len(sizes), figsize=(3.2 * len(sizes), 3.3), layout="constrained")[1]
     whole(np.size(ax), "the number of axes", len(sizes), len(sizes))
-    style = {"cmap": "tab20", "vmin": 0, "vmax": 20, "colorbar": False} | style
+    style = {"cmap": "tab20", "vmin": 0, "vmax": 20, "colorbar": False, **style}
     for level, panel in enumerate(np.ravel(ax)):
-        groups = None
+        groups = np.arange(sizes[level]) % 20
         if level < len(hierarchy.poolings):
             weights = hierarchy.poolings[level].restriction.to_scipy()
             groups = np.where(weights.sum(axis=0), np.ravel(weights.argmax(axis=0)) % 20, np.nan)
@@ -101,7 +104,7 @@ def pooling(graph: Graph, hierarchy: "Hierarchy", *, ax: Any = None, **style: An
 
 
 def _level(graph: Graph, hierarchy: "Hierarchy", level: int) -> Graph:
-    """The graph after ``level`` poolings, each vertex where the one that it stands for lies."""
+    """The graph after ``level`` poolings, without edges under 3% of the strongest at their end."""
     if hierarchy.sizes[0] != graph.n_vertices:
         raise ValueError(f"{hierarchy} was not built from {graph}.")
     if level == 0:
@@ -109,5 +112,7 @@ def _level(graph: Graph, hierarchy: "Hierarchy", level: int) -> Graph:
     coords = _layout(graph)
     for step in hierarchy.poolings[:level]:
         coords = coords[np.asarray(step.kept)]
-    coarse = from_adjacency(step.adjacency.to_scipy(), coords=coords)
+    w = step.adjacency.to_scipy().tocoo()
+    w.data *= w.data > 0.03 * w.max(axis=1).toarray().ravel()[w.row]
+    coarse = from_adjacency(w, symmetrize="max", coords=coords)
     return dataclasses.replace(coarse, geographic=graph.geographic)

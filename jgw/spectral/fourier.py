@@ -48,8 +48,10 @@ def basis(graph: Graph, k: int | None = None, *, kind: str = "combinatorial") ->
     Array([0., 1., 3.], dtype=float32)
     """
     values, vectors = eigenpairs(graph, k, kind=kind)
-    arrays = values, np.ascontiguousarray(vectors), mass(graph, kind), upper_bound(graph, kind)
-    return Basis(*jax.device_put(arrays), kind)
+    values, vectors, weights, bound = jax.device_put(
+        (values, np.ascontiguousarray(vectors), mass(graph, kind), upper_bound(graph, kind))
+    )
+    return Basis(values, vectors, weights, bound, kind)
 
 
 def gft(basis: Basis, signal: Any) -> jax.Array:

@@ -62,7 +62,7 @@ def chebyshev(graph: Graph, order: int = 30, *, kind: str = "combinatorial") -> 
     order, bound = whole(order, "order", 1, 1000), upper_bound(graph, kind)
     symmetric = laplacian(graph, "normalized" if kind == "random_walk" else kind)
     shifted = sparse.matrix(symmetric * (2 / bound) - sp.eye_array(graph.n_vertices))
-    return Chebyshev(shifted, *jax.device_put((mass(graph, kind), bound)), order, kind)
+    return Chebyshev(shifted, jax.device_put(mass(graph, kind)), jax.device_put(bound), order, kind)
 
 
 def expand(gains: jax.Array, order: int) -> jax.Array:
