@@ -22,7 +22,7 @@ from paper_repro.image_classes import Split, coil20, corrupt, snr, usps
 NOISES = [("gaussian", 0.2), ("gaussian", 0.5), ("salt and pepper", 0.1), ("salt and pepper", 0.3)]
 COMPONENTS = [8, 12, 20, 32, 45, 58]
 WIDTHS = 2.0 ** np.arange(0, 9)
-BANDWIDTHS = 2 ** np.arange(-2.5, 1.6, 0.25)  # of a class's RMS distance to its mean
+BANDWIDTHS = 2 ** np.arange(-2.5, 2.6, 0.25)  # of a class's RMS distance to its mean
 
 
 def flow(train: np.ndarray, noisy: np.ndarray, *, bandwidth: float, kind: str) -> np.ndarray:

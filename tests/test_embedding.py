@@ -102,13 +102,16 @@ def test_signs_and_rotations_of_eigenvectors_change_nothing(method):
         np.testing.assert_allclose(*pair, atol=1e-4)
 
 
-def test_cross_validation_finds_the_best_of_a_sweep_that_equals_a_loop():
+def test_cross_validation_agrees_with_a_sweep_that_equals_a_loop():
     model, problem = embedding.fit(GRAPH, LABELS), embedding.prepare(GRAPH, LABELS)
     options = {"dimension": model.report.dimension, "heat": model.report.heat}
     penalties = np.array([0.03, 0.1, 0.3, 1, 3, 10, 30, -1])
     swept = jax.vmap(lambda p: embedding.train(problem, penalty=p, **options))(penalties)
     np.testing.assert_array_equal(swept.report.converged, penalties > 0)
-    np.testing.assert_allclose(np.nanmin(swept.report.loss), model.report.loss, rtol=1e-4)
+    chosen = np.abs(penalties - model.report.penalty).argmin()
+    np.testing.assert_allclose(swept.report.loss[chosen], model.report.loss, rtol=1e-4)
+    assert chosen >= np.nanargmin(swept.report.loss)
+    assert model.report.loss < 1.5 * np.nanmin(swept.report.loss)
     for i in (0, 5):
         looped = embedding.train(problem, penalty=penalties[i], **options)
         np.testing.assert_allclose(swept.logits[i], looped.logits, atol=1e-3)

@@ -16,6 +16,7 @@ __all__ = ["fit"]
 
 MAX_TRIAL = 1024  # patterns in a trial fit
 N_NOISY = 128
+WIDEST = {"svdd": 2**0.5, "gp": 4.0}  # in radii of the data; a wide GP still has a tight support
 
 
 def fit(
@@ -75,7 +76,7 @@ def _best_bandwidth(
     spread = radius / np.sqrt(clean.shape[1])
     scale = sigma or spread * rng.permutation(np.geomspace(0.25, 4, N_NOISY))[:, None]
     noisy = (clean + scale * rng.standard_normal(clean.shape)).astype(clean.dtype)
-    candidates, errors = radius * 2 ** np.arange(0.5, -5.5, -0.5), []
+    candidates, errors = radius * WIDEST[problem.kind] * 2 ** (-np.arange(12) / 2), []
     with progress_bar(len(candidates), "bandwidths", progress) as bar:
         for bandwidth in candidates:
             errors.append(float(_error(trial, clean, noisy, bandwidth, options)))

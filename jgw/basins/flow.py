@@ -145,7 +145,7 @@ def _flow(
 ) -> tuple[Denoised, jax.Array]:
     course, start = _course(model, noisy.dtype, target, step), to_points(model, noisy)
     state = integrate.run(course, start, max_steps)
-    flags = (integrate.arrived(course, state), state.count, integrate.at_rest(course, state))
+    flags = (integrate.arrived(course, state), state.steps, integrate.at_rest(course, state))
     reached, steps, at_rest = (flag.reshape(noisy.shape[:-1]) for flag in flags)
     return Denoised(_leave(model, course, noisy, start, state.point), reached, steps), at_rest
 

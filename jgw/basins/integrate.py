@@ -30,7 +30,7 @@ class State(NamedTuple):
     height: jax.Array
     velocity: jax.Array
     limit: jax.Array  # the longest step to try next
-    count: jax.Array
+    steps: jax.Array
     moving: jax.Array
 
 
@@ -84,13 +84,13 @@ def path(course: Course, points: jax.Array, max_steps: int) -> tuple[State, jax.
 
 @run.defjvp
 def _run_jvp(max_steps: int, primals: tuple, tangents: tuple) -> Any:
-    return jax.jvp(lambda *args: path(*args, max_steps)[0], primals, tangents)
+    return jax.jvp(lambda course, points: path(course, points, max_steps)[0], primals, tangents)
 
 
 def _start(course: Course, points: jax.Array) -> State:
     height, velocity = map_blocks(course.field, BLOCK, points)
-    count = jnp.zeros_like(height, jnp.int32)
-    state = State(points, height, velocity, jnp.full_like(height, course.step), count, count > 0)
+    steps = jnp.zeros_like(height, jnp.int32)
+    state = State(points, height, velocity, jnp.full_like(height, course.step), steps, steps > 0)
     valid = jnp.isfinite(height + course.step) & ~jnp.isnan(course.target)
     return state._replace(moving=valid & ~arrived(course, state) & ~at_rest(course, state))
 
@@ -114,10 +114,10 @@ def _advance(course: Course, max_steps: int, state: State) -> State:
         jnp.where(taken, height, state.height),
         jnp.where(taken[:, None], velocity, state.velocity),
         jnp.where(taken, 2 * limit, secant * time),
-        state.count + state.moving,
+        state.steps + state.moving,
         state.moving,
     )
-    done = arrived(course, state, 1) | at_rest(course, state, 1) | (state.count >= max_steps)
+    done = arrived(course, state, 1) | at_rest(course, state, 1) | (state.steps >= max_steps)
     return state._replace(moving=state.moving & ~done)
 
 

@@ -61,7 +61,7 @@ def prepare(patterns: Any, *, kind: str = "svdd") -> Problem:
     mean = full.mean(axis=0).astype(given.dtype)
     centred = (full - mean).astype(given.dtype)
     distances = euclidean_distances(centred, squared=True)  # accumulates in float64
-    return Problem(*jax.device_put((mean, centred, distances)), kind)
+    return jax.device_put(Problem(mean, centred, distances, kind))
 
 
 def train(
@@ -148,7 +148,7 @@ def _svdd(distances: jax.Array, rate: Any, cap: Any, tol: Any) -> tuple[jax.Arra
     order = jnp.argsort(kernel_times(jnp.ones_like(distances[0])))
     shares = jnp.clip(1 - cap * jnp.arange(n), 0, cap) + 0 * (rate + tol)  # NaN if one of them is
     a = jnp.zeros_like(shares).at[order].set(shares)
-    a, slope, count = jax.lax.while_loop(unfinished, exchange, (a, kernel_times(a), 0))
+    a, slope, count = jax.lax.while_loop(unfinished, exchange, (a, kernel_times(a), jnp.array(0)))
     loss = (a * slope).sum()
     return a, Report(loss, count, optimal(a, slope) & jnp.isfinite(loss))
 

@@ -22,7 +22,8 @@ def cluster(graph: Graph, n_clusters: int, *, kind: str | None = None, seed: int
         kind: as in `embed`. ``"normalized"`` scales each row to unit length (Ng, Jordan and Weiss
             2002) and suits meshes and neighbour graphs. The others divide by the first
             eigenvector, which cancels uneven degrees (Jin 2015). By default ``"normalized"``
-            and ``"regularized"`` both run, and the partition of higher modularity wins.
+            runs first. Unless its modularity is within a tenth of the bound ``1 - 1 / n_clusters``,
+            ``"regularized"`` runs too, and the higher modularity wins.
         seed: for k-means.
 
     >>> import jgw
@@ -33,9 +34,10 @@ def cluster(graph: Graph, n_clusters: int, *, kind: str | None = None, seed: int
     k = whole(n_clusters, "n_clusters", 1, graph.n_vertices)
     if k == 1:
         return np.zeros(graph.n_vertices, int)
-    kinds = [kind] if kind else ["normalized", "regularized"]
-    partitions = [_k_means(_points(graph, k, kind), k, seed) for kind in kinds]
-    best = max(partitions, key=lambda partition: _modularity(graph, partition))
+    best = _k_means(_points(graph, k, kind or "normalized"), k, seed)
+    if kind is None and (score := _modularity(graph, best)) < 0.9 * (1 - 1 / k):
+        other = _k_means(_points(graph, k, "regularized"), k, seed)
+        best = other if _modularity(graph, other) > score else best
     _, first, index = np.unique(best, return_index=True, return_inverse=True)
     return np.argsort(np.argsort(first))[index]
 

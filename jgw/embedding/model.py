@@ -47,12 +47,12 @@ class Classifier(PyTree):
     method: str = static()
 
     def __repr__(self) -> str:
-        facts = {"vertices": self.logits.shape[-2], "classes": len(self.classes)}
+        facts: dict[str, Any] = {"vertices": self.logits.shape[-2], "classes": len(self.classes)}
         if not is_traced(self):
             facts["unreached"] = np.sum(~np.asarray(self.reached), axis=-1).max()
             for name in ("dimension", "penalty", "loss"):
                 value = np.asarray(getattr(self.report, name))
-                facts[name] = f"{value:.3g}" if value.ndim == 0 else f"<sweep {value.shape}>"  # type: ignore[assignment]
+                facts[name] = f"{value:.3g}" if value.ndim == 0 else f"<sweep {value.shape}>"
         return f"Classifier({self.method!r}, {', '.join(f'{k}={v}' for k, v in facts.items())})"
 
 
@@ -114,7 +114,8 @@ def train(
         problem: from `prepare`.
         dimension: how many of its eigenvectors to use, by default all.
         heat: how strongly the smoothest of them are favoured.
-        penalty: on the squared weights of the eigenvectors; the only option of ``"note"``.
+        penalty: on the squared weights of the eigenvectors; the only option of ``"note"``, whose
+            result has no reverse-mode derivative.
         feature_penalty: on the squared weights of the features.
     """
     k = problem.vectors.shape[1]
@@ -168,7 +169,7 @@ def _train(
             from_features = ridge.einsum("nk,kc->nc", problem.features, weights)
             scores += jnp.where(reached, share, 1) * (from_features - scores)
         logits = ridge.sharpness(problem.targets, problem.targets - errors) * (prior + scores)
-        loss, iterations = ridge.mean_square(problem, errors), jnp.array(1)
+        loss, iterations = ridge.mean_square(problem, errors)[0], jnp.array(1)
         converged = jnp.isfinite(loss)
     if problem.features is None:
         logits = jnp.where(reached, logits, jnp.log(prior))
@@ -178,7 +179,7 @@ def _train(
 
 
 def _cross_validate(problem: Problem, any_dimension: bool, given: dict) -> dict:
-    """The options of least leave-one-out error, with those in ``given`` held fixed."""
+    """Options chosen by leave-one-out error, with those in ``given`` held fixed."""
     k = problem.vectors.shape[1]
     if np.median(np.sum(np.asarray(problem.targets), axis=(0, 1))) == 1:
         # Leaving out the only label of a class says nothing, so do as spectral clustering does.
@@ -191,18 +192,29 @@ def _cross_validate(problem: Problem, any_dimension: bool, given: dict) -> dict:
     )
     grid = np.array([(*shape, penalty) for shape in shapes for penalty in penalties])
     losses, feature_losses = _losses(problem, grid, feature_penalties)
-    best = (*grid[np.nanargmin(losses)], feature_penalties[np.nanargmin(feature_losses)])
-    return dict(zip(("dimension", "heat", "penalty", "feature_penalty"), best, strict=True))
+    best = dict(zip(("dimension", "heat", "penalty"), grid[_pick(grid[:, 2], losses)], strict=True))
+    if feature_losses is not None:
+        best["feature_penalty"] = feature_penalties[_pick(feature_penalties, feature_losses)]
+    return best
+
+
+def _pick(penalties: np.ndarray, losses: tuple) -> int:
+    """The candidate of largest penalty within half a standard error of the least loss.
+
+    With few labels, the least loss alone often goes to a fit that has learnt their noise.
+    """
+    means, errors = map(np.asarray, losses)
+    close = np.flatnonzero(means <= (means + errors / 2)[np.nanargmin(means)])
+    return min(close, key=lambda i: (-penalties[i], means[i]))
 
 
 @jax.jit
 def _losses(problem: Problem, grid: jax.Array, feature_penalties: jax.Array) -> tuple:
-    def of_graph(options: jax.Array) -> jax.Array:
+    def of_graph(options: jax.Array) -> tuple:
         return ridge.mean_square(problem, ridge.graph_ridge(problem, *options)[1])
 
-    def of_features(penalty: jax.Array) -> jax.Array:
-        if problem.features is None:
-            return abs(penalty - 1)  # unused: keep the default
+    def of_features(penalty: jax.Array) -> tuple:
         return ridge.mean_square(problem, ridge.feature_ridge(problem, penalty)[1])
 
-    return jax.lax.map(of_graph, grid), jax.lax.map(of_features, feature_penalties)
+    others = None if problem.features is None else jax.lax.map(of_features, feature_penalties)
+    return jax.lax.map(of_graph, grid), others

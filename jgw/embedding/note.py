@@ -14,7 +14,7 @@ __all__ = ["descend"]
 MAX_STEPS, TOL = 20_000, 1e-9
 
 
-def descend(problem: Problem, penalty: Any) -> tuple[jax.Array, jax.Array, jax.Array, jax.Array]:
+def descend(problem: Problem, penalty: Any) -> tuple[Any, ...]:
     """``V W``, and the loss, steps and convergence of its fit.
 
     ``σ`` is the logistic function and the surrogate of the 0-1 loss is its cross-entropy, plus

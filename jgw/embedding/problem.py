@@ -75,8 +75,9 @@ def prepare(
     slots = _tiles(group[labelled], k)
     targets = (index[slots][..., None] == np.arange(len(classes))) & (slots >= 0)[..., None]
     tiles = labelled[np.where(slots >= 0, slots, slots[:, :1])]
-    arrays = jax.device_put((*spectra, features, tiles, targets.astype(float), reached, solved))
-    return Problem(*arrays, int(group.max()) + 1, tuple(classes.tolist()), method)  # type: ignore[call-arg]
+    arrays: tuple = (*spectra, features, tiles, targets.astype(float), reached, solved)
+    structure: tuple = (int(group.max()) + 1, tuple(classes.tolist()), method)
+    return Problem(*jax.device_put(arrays), *structure)
 
 
 def _read_labels(graph: Graph, labels: Any) -> np.ndarray:

@@ -71,9 +71,10 @@ def prior(targets: jax.Array) -> jax.Array:
     return targets.sum(axis=(0, 1), keepdims=True) / targets.sum()
 
 
-def mean_square(problem: Problem, errors: jax.Array) -> jax.Array:
-    """The squared error per labelled vertex."""
-    return jnp.square(errors).sum() / problem.targets.sum()
+def mean_square(problem: Problem, errors: jax.Array) -> tuple[jax.Array, jax.Array]:
+    """The mean over labelled vertices of the squared error, and its standard error."""
+    squares, known = jnp.square(errors).sum(axis=-1), problem.targets.any(axis=-1)
+    return squares.mean(where=known), squares.std(where=known) / jnp.sqrt(known.sum())
 
 
 def sharpness(targets: jax.Array, scores: jax.Array) -> jax.Array:
