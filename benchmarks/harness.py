@@ -10,7 +10,7 @@ import psutil
 
 
 class Row(NamedTuple):
-    """One thing to time. Rows are timed as they are yielded, so they may close over loop variables."""
+    """One thing to time. It is timed as it is yielded, so it may close over loop variables."""
 
     operation: str
     input: str

@@ -96,7 +96,7 @@ def _evaluate(signal: jax.Array, *leaves: jax.Array, spec: _Map) -> jax.Array:
         return jnp.zeros_like(signal, shape=shape)
     operands = jax.tree.unflatten(spec.structure, leaves)
     n = signal.shape[-1]
-    block = 64 if n < 2**15 else 32
+    block = 128 if n < 2**13 else 64 if n < 2**15 else 32
     out = map_blocks(lambda x: spec.kernel(operands, x.T).T, block, signal.reshape(-1, n))
     return out.reshape(shape)
 

@@ -47,8 +47,8 @@ class Shears(PyTree):
     """
 
     rows: jax.Array  # (n_chunks, chunk)
-    columns: jax.Array  # (n_chunks, width, chunk)
-    weights: jax.Array  # (n_chunks, width, chunk)
+    columns: jax.Array  # (n_chunks, chunk, width)
+    weights: jax.Array  # (n_chunks, chunk, width)
 
 
 def matrix(host: Any) -> Matrix:
@@ -62,7 +62,8 @@ def matrix(host: Any) -> Matrix:
 
 def product(a: Matrix, x: jax.Array) -> jax.Array:
     """``a @ x``, ``(n_columns, n_signals) -> (n_rows, n_signals)``."""
-    return _add(jnp.zeros_like(x, shape=(a.shape[0], x.shape[1])), a.rows, a.columns, a.weights, x)
+    zeros = jnp.zeros_like(x, shape=(a.shape[0], x.shape[1]))
+    return _add(zeros, a.rows, a.columns.T, a.weights.T, x)
 
 
 def shears(steps: Sequence[Entries]) -> tuple[Shears, list[np.ndarray], list[int]]:
@@ -74,25 +75,24 @@ def shears(steps: Sequence[Entries]) -> tuple[Shears, list[np.ndarray], list[int
     """
     width = _best_width([rows for rows, _, _ in steps])
     per_step = sum(len(rows) for rows, _, _ in steps) / width / max(len(steps), 1)
-    chunk = int(2 ** np.clip(np.round(np.log2(1 + per_step / 4)), 4, 11))
+    chunk = int(2 ** np.clip(np.round(np.log2(1 + per_step / 4)), 4, 13))
     parts = [_cut(step, width, chunk) for step in steps] or [_cut(np.zeros((3, 0), int), 1, chunk)]
     starts = np.cumsum([0] + [len(part[0]) // chunk for part in parts[: len(steps)]]).tolist()
-    places = []
-    for start, (*_, place) in zip(starts[:-1], parts, strict=False):
-        piece, entry = np.divmod(place, width)
-        places.append(((start + piece // chunk) * width + entry) * chunk + piece % chunk)
+    places = [
+        part[3] + start * chunk * width for part, start in zip(parts, starts[:-1], strict=False)
+    ]
     rows, columns, weights = (np.concatenate([part[i] for part in parts]) for i in range(3))
-    columns, weights = (a.reshape(-1, chunk, width).swapaxes(1, 2) for a in (columns, weights))
-    return Shears(*jax.device_put((rows.reshape(-1, chunk), columns, weights))), places, starts
+    arrays = (a.reshape(-1, chunk, *a.shape[1:]) for a in (rows, columns, weights))
+    return Shears(*map(jax.device_put, arrays)), places, starts
 
 
-def shear(s: Shears, x: jax.Array, *, inverse: bool = False, transpose: bool = False) -> jax.Array:
-    """Apply the product of shears, its inverse, or the transpose of either, to ``x``."""
+def shear(s: Shears, x: jax.Array, *, inverse: bool = False) -> jax.Array:
+    """Apply the product of shears, or its inverse, to ``x``."""
 
     def step(x: jax.Array, chunk: Shears) -> tuple[jax.Array, None]:
-        return _step(chunk, x, inverse, transpose), None
+        return _step(chunk, x, inverse), None
 
-    return jax.lax.scan(step, x, s, reverse=inverse != transpose)[0]
+    return jax.lax.scan(step, x, s, reverse=inverse)[0]
 
 
 @partial(jax.custom_vjp, nondiff_argnums=(4,))
@@ -104,7 +104,7 @@ def shear_span(s: Shears, x: jax.Array, start: Any, stop: Any, inverse: bool = F
     """
 
     def step(i: jax.Array, x: jax.Array) -> jax.Array:
-        return _step(_chunk(s, start + stop - 1 - i if inverse else i), x, inverse, False)
+        return _step(_chunk(s, start + stop - 1 - i if inverse else i), x, inverse)
 
     return jax.lax.fori_loop(start, stop, step, x) if len(s.rows) else x
 
@@ -117,16 +117,12 @@ def take(x: jax.Array, index: jax.Array) -> jax.Array:
 def _add(out: Any, rows: Any, columns: Any, weights: Any, x: jax.Array) -> jax.Array:
     # Unrolled, since XLA fuses a sum of gathers into one loop but not a gather and a reduction.
     weights = weights.astype(x.dtype)
-    pieces = sum(weights[k, :, None] * take(x, columns[k]) for k in range(len(columns)))
+    pieces = sum(weights[:, k, None] * take(x, columns[:, k]) for k in range(columns.shape[1]))
     return out.at[rows].add(pieces, **_IN_BOUNDS)
 
 
-def _step(chunk: Shears, x: jax.Array, inverse: bool, transpose: bool) -> jax.Array:
-    weights = (-chunk.weights if inverse else chunk.weights).astype(x.dtype)
-    if transpose:
-        spread = weights[..., None] * take(x, chunk.rows)[None]
-        return x.at[chunk.columns].add(spread, **_IN_BOUNDS)
-    return _add(x, chunk.rows, chunk.columns, weights, x)
+def _step(chunk: Shears, x: jax.Array, inverse: bool) -> jax.Array:
+    return _add(x, chunk.rows, chunk.columns, -chunk.weights if inverse else chunk.weights, x)
 
 
 def _chunk(s: Shears, index: jax.Array) -> Shears:
@@ -145,9 +141,9 @@ def _span_backward(inverse: bool, saved: tuple, cotangent: jax.Array) -> tuple:
         x, g, slopes = carry
         index = i if inverse else start + stop - 1 - i
         chunk = _chunk(s, index)
-        x, g = _step(chunk, x, not inverse, False), _step(chunk, g, inverse, True)
-        slope = jnp.einsum("kps,ps->kp", take(x, chunk.columns), take(g, chunk.rows))
-        slope = (-slope if inverse else slope).astype(slopes.dtype)
+        x, at_rows = _step(chunk, x, not inverse), take(g, chunk.rows) * (-1 if inverse else 1)
+        g = g.at[chunk.columns].add(chunk.weights[..., None] * at_rows[:, None], **_IN_BOUNDS)
+        slope = jnp.einsum("pks,ps->pk", take(x, chunk.columns), at_rows).astype(slopes.dtype)
         return x, g, jax.lax.dynamic_update_index_in_dim(slopes, slope, index, 0)
 
     carry = (y, cotangent, jnp.zeros_like(s.weights))

@@ -20,7 +20,7 @@ def rmse(estimate: np.ndarray, truth: np.ndarray, where: np.ndarray) -> np.ndarr
 def inpainting(
     data: SignalSet, models: dict, counts: list[int], seed: int, grid: int = 7
 ) -> pd.DataFrame:
-    """RMSE on unobserved vertices, each penalty chosen on 25 more that are held out of the score."""
+    """RMSE on unobserved vertices, with penalties chosen on 25 more that are not scored."""
     graph, train, test = data
     mean, covariance = train.mean(0), np.cov(train.T)
     fourier = jgw.graph.eigenpairs(graph)[1]

@@ -21,16 +21,21 @@ KEEPS = [0.02, 0.05, 0.1, 0.15, 0.2, 0.3]
 REFINE = 30
 
 
-def fit_all(data: SignalSet, args: argparse.Namespace) -> dict[str, wavelets.Wavelets]:
-    graph, train, _ = data
+def fit(
+    graph: Graph, signals: np.ndarray | None, args: argparse.Namespace, **options: object
+) -> Wavelets:
     short = {"max_iter": 5, "steps": 0} if args.quick else {}
-    fit = partial(wavelets.fit, graph, seed=args.seed, progress=False, **short)
+    return wavelets.fit(graph, signals, seed=args.seed, progress=False, **short, **options)
+
+
+def fit_all(data: SignalSet, args: argparse.Namespace, default: Wavelets | None = None) -> dict:
+    graph, train, _ = data
     return {
         "Haar": wavelets.haar(graph, method="paper"),
-        "paper, smooth": fit(method="paper"),
-        "paper, data": fit(train, method="paper"),
-        "default, no signals": fit(),
-        "default": fit(train),
+        "paper, smooth": fit(graph, None, args, method="paper"),
+        "paper, data": fit(graph, train, args, method="paper"),
+        "default, no signals": fit(graph, None, args),
+        "default": default or fit(graph, train, args),
     }
 
 
@@ -100,7 +105,7 @@ def minnesota(args: argparse.Namespace) -> None:
 
 
 def temperatures(args: argparse.Namespace) -> None:
-    """Figure 4, on the paper's diffusion-map weights, with each half of the year as training set."""
+    """Figure 4, on the paper's diffusion-map weights, training on each half of the year."""
     data = signal_sets.gsod(args.year, weights="diffusion")
     halves = {"first": data, "second": SignalSet(data.graph, data.test, data.train)}
     figure, axes = panels(3, 4)

@@ -25,7 +25,9 @@ def test_wavelets_come_back_whole(tmp_path):
 @pytest.mark.parametrize(
     "graph",
     [
-        jgw.graph.from_networkx(nx.Graph([((0, 1), "a"), ("a", np.int64(3))]), vertex_weights=[1, 2, 3]),
+        jgw.graph.from_networkx(
+            nx.Graph([((0, 1), "a"), ("a", np.int64(3))]), vertex_weights=[1, 2, 3]
+        ),
         jgw.graph.from_mesh(np.eye(3), [(0, 1, 2)]),
         jgw.datasets.minnesota(),
     ],
@@ -58,7 +60,10 @@ def write_header(file, **header):
         (lambda f: f.write_bytes(b""), "truncated"),
         (lambda f: np.savez(f, a=[1]), "not written by jgw"),
         (lambda f: np.savez(f, header=np.array([{}], object)), "not written by jgw"),
-        (lambda f: write_header(f, format="jgw", version=1, content=["graph.cycle", {}]), "damaged"),
+        (
+            lambda f: write_header(f, format="jgw", version=1, content=["graph.cycle", {}]),
+            "damaged",
+        ),
         (lambda f: write_header(f, format="jgw", version=2), "upgrade jgw"),
     ],
 )

@@ -67,6 +67,13 @@ def test_basis_functions_and_approximations(seed, x64):
         assert_allclose(wv.approximation(w, x, level), (a @ x) @ phi, atol=1e-11)
 
 
+def test_reverse_mode_gives_the_transposes(x64):
+    w, _, (matrix, _) = random_wavelets(1)
+    x = np.ones(w.n_vertices)
+    assert_allclose(jax.jacrev(wv.analysis, 1)(w, x), matrix, atol=1e-11)
+    assert_allclose(jax.jacrev(wv.synthesis, 1)(w, x), np.linalg.inv(matrix), atol=1e-11)
+
+
 def test_each_coefficient_knows_its_level_and_region():
     tree = [[0, 0, 0, 0, 1, 1, 1], [0, 0, 1, 1, 2, 2, 2]]
     w = wv.haar(path(7), tree=tree)

@@ -34,7 +34,7 @@ def test_every_transformation_passes_through_the_primitive(x64):
     assert_allclose(jax.linear_transpose(lambda v: apply(a, v), x[0])(x[0, :6])[0], x[0, :6] @ m)
     swept = jax.vmap(lambda s: apply(a.replace(weights=s * a.weights), x))(jnp.array([1.0, 2.0]))
     assert_allclose(swept[1], 2 * x @ m.T)
-    check_grads(lambda w, v: apply(a.replace(weights=w), v), (a.weights, x), order=2)
+    check_grads(lambda w, v: apply(a.replace(weights=w), v), (a.weights, x[:2]), order=2)
 
 
 @pytest.mark.parametrize("inverse", [False, True])
@@ -50,7 +50,6 @@ def test_shears_and_their_reversible_gradient(inverse, x64):
     dense, x = np.linalg.inv(dense) if inverse else dense, jnp.asarray(rng.normal(size=(60, 4)))
     assert_allclose(s.weights.ravel()[places[1]], steps[1][2])
     assert_allclose(sparse.shear(s, x, inverse=inverse), dense @ x)
-    assert_allclose(sparse.shear(s, x, inverse=inverse, transpose=True), dense.T @ x)
 
     def gradient(run):
         return jax.grad(lambda w, x: jnp.sin(run(s.replace(weights=w), x)).sum(), (0, 1))(

@@ -5,6 +5,7 @@ import functools
 import jax
 import numpy as np
 import pytest
+import sklearn.linear_model
 from numpy.testing import assert_allclose, assert_array_equal
 
 import jgw
@@ -55,7 +56,9 @@ def test_compress_keeps_the_most_important_coefficients(name):
 def test_keep_counts_as_the_decimal_it_stands_for():
     w = wv.haar(path(100))
     for k in (7, 29, 53, 57, 58, 59):
-        assert jax.eval_shape(lambda x, k=k: wv.encode(w, x, k / 100), np.ones(100)).values.shape == (k,)
+        assert jax.eval_shape(
+            lambda x, k=k: wv.encode(w, x, k / 100), np.ones(100)
+        ).values.shape == (k,)
 
 
 def test_keep_out_of_range():
@@ -109,7 +112,10 @@ def test_the_noise_level_is_found():
 def test_thresholds_follow_their_definitions():
     w = wv.haar(path(100))
     x = np.random.default_rng(0).normal(size=100)
-    c, cut = np.asarray(wv.analysis(w, x)), 0.8 * np.linalg.norm(wv.analysis(w, np.eye(100)), axis=0)
+    c, cut = (
+        np.asarray(wv.analysis(w, x)),
+        0.8 * np.linalg.norm(wv.analysis(w, np.eye(100)), axis=0),
+    )
     cut[0] = 0
     for rule, shrunk in {"soft": c - np.clip(c, -cut, cut), "hard": c * (abs(c) > cut)}.items():
         out = wv.denoise(w, x, 0.4, rule=rule, threshold=2.0)
@@ -120,19 +126,35 @@ def test_thresholds_follow_their_definitions():
 
 @pytest.mark.parametrize("scale", [1e-6, 1e6])
 def test_restoration_commutes_with_scale(scale):
-    w = wv.fit(GRAPH, scale * jgw.datasets.us_temperature(complete=True)[1][:182].astype(float), steps=0)
+    w = wv.fit(
+        GRAPH, scale * jgw.datasets.us_temperature(complete=True)[1][:182].astype(float), steps=0
+    )
     for task in (lambda w, s: wv.denoise(w, s * NOISY), lambda w, s: wv.inpaint(w, s * X, MISSING)):
         assert_allclose(rmse(task(w, scale) / scale), rmse(task(plain(), 1)), rtol=0.01)
 
 
 @pytest.mark.parametrize("name", MODELS)
-@pytest.mark.parametrize("method", ["gaussian", "lasso"])
-def test_inpainting(name, method):
-    out = wv.inpaint(MODELS[name](), np.where(MISSING, np.nan, X), method=method, full_output=True)
+def test_inpainting(name):
+    out = wv.inpaint(MODELS[name](), np.where(MISSING, np.nan, X), full_output=True)
     assert_array_equal(out.signal[~MISSING], np.float32(X)[~MISSING])
     assert out.converged.all() and out.reached.all()
     by_mean = np.where(MISSING, np.mean(X, axis=1, where=~MISSING, keepdims=True), X)
     assert rmse(out.signal) < (0.4 if name == "trained" else 0.65) * rmse(by_mean)
+
+
+def test_the_lasso_agrees_with_scikit_learn():
+    w, x, seen = MODELS["paper"](), X[0], ~MISSING[0]
+    atoms = np.asarray(wv.wavelet(w, np.arange(1, w.sizes[4])), float)  # levels 1 to 4
+    atoms /= np.linalg.norm(atoms, axis=1, keepdims=True)
+    alpha = 0.05 * abs(atoms[:, seen] @ (x[seen] - x[seen].mean())).max() / seen.sum()
+    oracle = sklearn.linear_model.Lasso(alpha, tol=1e-9).fit(atoms.T[seen], x[seen])
+    out = wv.inpaint(w, x, ~seen, method="lasso", penalty=0.05, max_level=4)
+    assert_allclose(out, np.where(seen, x, oracle.predict(atoms.T)), atol=0.01)
+
+
+def test_denoising_keeps_a_spike_and_a_jump():
+    clean = X + 1000 * (np.arange(140) == 5)
+    assert rmse(wv.denoise(plain(), NOISY + clean - X, 2.0) - clean + X) < rmse(NOISY)
 
 
 def test_masks_of_every_kind_agree():

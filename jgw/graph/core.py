@@ -22,7 +22,7 @@ class Graph:
     """
 
     adjacency: sp.csr_array
-    """``(n_vertices, n_vertices)`` symmetric edge weights."""
+    """``(n_vertices, n_vertices)`` symmetric edge weights; read-only, so ``.copy()`` it to edit."""
     vertex_weights: np.ndarray | None = None
     """``(n_vertices,)`` positive volumes, which define the wavelets' integral."""
     labels: tuple[Hashable, ...] | None = None

@@ -1,10 +1,12 @@
 """The lowest eigenpairs of a Laplacian, right on disconnected graphs and repeated eigenvalues."""
 
 from collections.abc import Callable
+from functools import partial
 
 import numpy as np
 import scipy.linalg
 import scipy.sparse as sp
+from scipy.linalg.blas import dgemv
 from scipy.sparse.csgraph import dijkstra
 from scipy.sparse.linalg import LinearOperator, eigsh, splu
 
@@ -94,14 +96,17 @@ def _solve_connected(a: sp.csr_array, null: np.ndarray, k: int) -> tuple[np.ndar
     operator, rng = _lowest_to_top(a), np.random.default_rng(0)
     values, basis, wanted = np.zeros(0), null[:, None], k
     while True:
-        new = _top_vectors(operator, basis, wanted, rng)
-        new_values = np.einsum("ij,ij->j", new, a @ new)
-        if len(values) and new_values.min() >= values[-1] * (1 - 1e-8):
-            return values * unit, basis[:, 1:]
-        wanted = min(2 * wanted, k) if len(values) else 1
-        values = np.concatenate([values, new_values])
+        new = _top_vectors(operator, basis, wanted, 1e-9, rng)
+        values = np.concatenate([values, _rayleigh(a, new)])
         best = np.argsort(values)[:k]
         values, basis = values[best], np.hstack([basis, new])[:, np.append(0, best + 1)]
+        if _rayleigh(a, _top_vectors(operator, basis, 1, 1e-4, rng)) >= values[-1] * (1 - 1e-8):
+            return values * unit, basis[:, 1:]
+        wanted = max(1, k // 4)
+
+
+def _rayleigh(a: sp.csr_array, vectors: np.ndarray) -> np.ndarray:
+    return np.einsum("ij,ij->j", vectors, a @ vectors)
 
 
 def _lowest_to_top(a: sp.csr_array) -> Callable[[np.ndarray], np.ndarray]:
@@ -117,21 +122,24 @@ def _lowest_to_top(a: sp.csr_array) -> Callable[[np.ndarray], np.ndarray]:
         return lambda x: 2.1 * x - a @ x
     shifted = sp.csc_array(a + 1e-10 * sp.diags_array(a.diagonal()))
     options = {"SymmetricMode": True}
-    return splu(shifted, "MMD_AT_PLUS_A", diag_pivot_thresh=0, options=options).solve
+    factors = splu(shifted, "MMD_AT_PLUS_A", diag_pivot_thresh=0, relax=1, options=options)
+    return partial(factors.solve, trans="T")  # the same for a symmetric matrix, and quicker
 
 
 def _top_vectors(
     operator: Callable[[np.ndarray], np.ndarray],
     basis: np.ndarray,
     k: int,
+    tol: float,
     rng: np.random.Generator,
 ) -> np.ndarray:
     """The top ``k`` eigenvectors of ``operator`` on the complement of an orthonormal ``basis``."""
-    n = len(basis)
+    n, basis = len(basis), np.asfortranarray(basis)
 
     def project(x: np.ndarray) -> np.ndarray:
-        return x - basis @ (basis.T @ x)
+        # By ARPACK's own BLAS: the threads of NumPy's copy would spin against its threads.
+        return dgemv(-1, basis, dgemv(1, basis, x, trans=1), 1, x)
 
     deflated = LinearOperator((n, n), lambda x: project(operator(project(x))), dtype=float)
     start = project(rng.standard_normal(n))
-    return eigsh(deflated, k, which="LA", v0=start, tol=1e-10, ncv=max(2 * k + 1, 24))[1]
+    return eigsh(deflated, k, which="LA", v0=start, tol=tol, ncv=2 * k + 10)[1]

@@ -10,7 +10,7 @@ from jgw.blocks import map_blocks
 from jgw.checks import as_signal, in_range, one_of
 from jgw.wavelets.lifting import analysis, synthesis
 from jgw.wavelets.model import Wavelets
-from jgw.wavelets.statistics import level_means
+from jgw.wavelets.statistics import level_sums
 
 __all__ = ["denoise", "noise_level"]
 
@@ -45,7 +45,7 @@ def denoise(
 
 
 def noise_level(w: Wavelets, signal: Any) -> jax.Array:
-    """The likeliest standard deviation of white noise in each signal, ``(..., n_vertices) -> (...)``."""
+    """The likeliest deviation of white noise in each signal, ``(..., n_vertices) -> (...)``."""
     return _noise_level(w, as_signal(signal, w.n_vertices))
 
 
@@ -65,11 +65,11 @@ def per_signal(sigma: Any, signal: jax.Array) -> jax.Array | None:
 @partial(jax.jit, static_argnames="rule")
 def _denoise(w: Wavelets, signal: jax.Array, sigma: Any, threshold: Any, rule: str) -> jax.Array:
     def shrink(coeffs: jax.Array, sigma: Any = None) -> jax.Array:
-        y, unit, shape = _whiten(w, coeffs)
-        noise, gain = _fit_variances(y, shape, None if sigma is None else (sigma / unit) ** 2)
-        variance = _by_level(w, y, gain * shape, noise)
+        y, unit, shapes = _whiten(w, coeffs)
+        noise, variance = _fit_variances(y, shapes, None if sigma is None else (sigma / unit) ** 2)
+        variance = _by_level(w, y, variance, noise)
         if rule == "wiener":
-            removed = y * noise / (noise + variance)
+            removed = y * _noise_share(y, variance, noise)
         else:
             ratio = jnp.sqrt((noise + _TINY) / variance) * (2 if rule == "hard" else 1)
             cut = (ratio if threshold is None else threshold) * jnp.sqrt(noise + _TINY**2)
@@ -84,8 +84,8 @@ def _denoise(w: Wavelets, signal: jax.Array, sigma: Any, threshold: Any, rule: s
 @jax.jit
 def _noise_level(w: Wavelets, signal: jax.Array) -> jax.Array:
     def estimate(coeffs: jax.Array) -> jax.Array:
-        y, unit, shape = _whiten(w, coeffs)
-        return unit * jnp.sqrt(_fit_variances(y, shape, None)[0])
+        y, unit, shapes = _whiten(w, coeffs)
+        return unit * jnp.sqrt(_fit_variances(y, shapes, None)[0])
 
     coeffs = analysis(w, signal.reshape(-1, w.n_vertices))
     return map_blocks(estimate, _block(w), coeffs).reshape(signal.shape[:-1])
@@ -96,9 +96,10 @@ def _block(w: Wavelets) -> int:
 
 
 def _whiten(w: Wavelets, coeffs: jax.Array) -> tuple[jax.Array, jax.Array, jax.Array]:
-    """Details ``y`` that have equal noise, their unit, and the clean ones' relative variances.
+    """Details ``y`` that have equal noise, their unit, and shapes for the clean ones' variances.
 
     As much of the training mean is removed as each signal holds, so scale does not matter.
+    Without training signals the smoothness is unknown, so there is a second, smoother shape.
     """
     _, _, gain, mean, spread = (a.astype(coeffs.dtype)[None] for a in w.statistics)
     is_detail = (jnp.arange(w.n_vertices) > 0)[None]
@@ -109,41 +110,45 @@ def _whiten(w: Wavelets, coeffs: jax.Array) -> tuple[jax.Array, jax.Array, jax.A
     mean, shape = is_detail * mean / gain / typical, is_detail * (spread / gain / typical) ** 2
     along = mean / (shape + shape.mean() + _TINY)
     amount = (along * y).sum(axis=1, keepdims=True) / ((along * mean).sum() + 1)
-    return (y - amount * mean) / unit, unit, shape / (shape.mean() + _TINY)
+    shapes = shape if w.n_signals else jnp.vstack([shape, shape**2])
+    return (y - amount * mean) / unit, unit, shapes / (shapes.mean(axis=1, keepdims=True) + _TINY)
 
 
-def _fit_variances(y: jax.Array, shape: jax.Array, known: Any) -> tuple[jax.Array, jax.Array]:
-    """Maximum likelihood for ``y ~ N(0, noise + gain * shape)``, by multiplicative updates."""
-    energy, is_detail = y**2, shape > 0
+def _fit_variances(y: jax.Array, shapes: jax.Array, known: Any) -> tuple[jax.Array, jax.Array]:
+    """Noise and signal variance for ``y ~ N(0, noise + gains @ shapes)``, by maximum likelihood."""
+    is_detail = shapes[:1] > 0
+    parts = jnp.vstack([is_detail, shapes])
+    cap = 5 if known is None else 25  # so that a few edges do not pass for noise, or set the scale
+    dot = partial(jnp.dot, precision="highest")
 
-    def update(state: tuple, _: None) -> tuple[tuple, None]:
-        noise, gain = state
-        precision = is_detail / (noise + gain * shape + _TINY)
-        surprise = energy * precision
+    def update(gains: jax.Array, _: None) -> tuple[jax.Array, None]:
+        precision = is_detail / (dot(gains, parts) + _TINY)
+        surprise = jnp.minimum(y**2 * precision, cap)
+        factor = dot(surprise * precision, parts.T) / (dot(precision, parts.T) + _TINY)
+        gains = gains * factor + _TINY
+        return gains if known is None else gains.at[:, :1].set(known), None
 
-        def factor(weight: jax.Array) -> jax.Array:
-            return (weight * surprise).sum(1, keepdims=True) / (
-                weight.sum(1, keepdims=True) + _TINY
-            )
-
-        noise = noise * factor(precision) + _TINY if known is None else noise
-        return (noise, gain * factor(shape * precision) + _TINY), None
-
-    start = energy.mean(axis=1, keepdims=True) / 2 + _TINY
-    noise = start if known is None else known
-    return jax.lax.scan(update, (noise, start), length=12 if known is None else 4)[0]
+    gains = jnp.tile((y**2).mean(axis=1, keepdims=True) + _TINY, (1, len(parts)))
+    gains = jax.lax.scan(update, gains, length=14 if known is None else 8)[0]
+    return gains[:, :1], dot(gains[:, 1:], shapes)
 
 
 def _by_level(w: Wavelets, y: jax.Array, variance: jax.Array, noise: jax.Array) -> jax.Array:
     """Rescale each level's variances to this signal, as far as the level has evidence."""
-    means = jax.vmap(partial(level_means, w))
-    count = jnp.repeat(
-        jnp.diff(jnp.array([0, *w.sizes])),
-        jnp.diff(jnp.array([0, *w.sizes])),
-        total_repeat_length=w.n_vertices,
-    )
     total = variance + noise + _TINY
     share = variance / total
-    evidence = means(share**2)
-    excess = means(share * (y**2 / total - 1)) / (evidence + 10 / count[None].astype(y.dtype))
-    return variance * jnp.maximum(1 + excess, 0.1) + _TINY
+    evidence, excess = level_sums(
+        w, jnp.stack([share**2, share * (jnp.minimum(y**2 / total, 25) - 1)])
+    )
+    variance *= jnp.maximum(1 + excess / (evidence + 10), 0.1)
+    return jnp.maximum(variance, y**2 - 16 * total) + _TINY  # beyond four deviations is signal
+
+
+def _noise_share(y: jax.Array, variance: jax.Array, noise: jax.Array) -> jax.Array:
+    """The Wiener rule, averaged over three scales of the variance, as details are heavy-tailed."""
+    totals = [scale * variance + noise for scale in (0.25, 1, 4)]
+    odds = [
+        chance * jnp.sqrt(totals[-1] / total) * jnp.exp(-0.5 * y**2 * (1 / total - 1 / totals[-1]))
+        for chance, total in zip((0.4, 0.5, 0.1), totals, strict=True)
+    ]
+    return sum(odd * noise / total for odd, total in zip(odds, totals, strict=True)) / sum(odds)

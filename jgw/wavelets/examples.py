@@ -51,7 +51,10 @@ def for_adaptive(graph: Graph, signals: np.ndarray, rng: np.random.Generator) ->
 
 
 def read_signals(graph: Graph, signals: Any) -> np.ndarray:
-    """``(n_signals, n_vertices)`` in float64, with each NaN filled from the values around it."""
+    """``(n_signals, n_vertices)`` in float64, with each NaN filled from the values around it.
+
+    Constant signals have no details to learn from, and are left out.
+    """
     if signals is None:
         return np.zeros((0, graph.n_vertices))
     values = align(graph, signals, name="signals")
@@ -63,11 +66,12 @@ def read_signals(graph: Graph, signals: Any) -> np.ndarray:
     for signal, vertex in np.argwhere(np.isinf(values))[:1]:
         raise ValueError(f"signal {signal} is infinite at vertex {vertex}; use NaN for missing.")
     missing = np.isnan(values)
+    if missing.size and missing.all():
+        raise ValueError("signals is all NaN; leave it out to train on the smooth prior.")
+    varies = np.fmax.reduce(values, axis=1) > np.fmin.reduce(values, axis=1)
+    values, missing = values[varies], missing[varies]
     if not missing.any():
         return values
-    if missing.all():
-        raise ValueError("signals is all NaN; leave it out to train on the smooth prior.")
-    values, missing = values[~missing.all(axis=1)], missing[~missing.all(axis=1)]
 
     # Interpolate the departures from each signal's level and each vertex's usual offset.
     level = np.nanmean(values, axis=1, keepdims=True)
@@ -79,11 +83,10 @@ def read_signals(graph: Graph, signals: Any) -> np.ndarray:
 
 
 def standardize(signals: np.ndarray) -> np.ndarray:
-    """Each signal with mean 0 and deviation 1, or all zero if it is constant."""
+    """Each signal with mean 0 and deviation 1."""
     centred = signals - signals.mean(axis=1, keepdims=True)
     deviation = centred.std(axis=1, keepdims=True)
-    varies = np.ptp(signals, axis=1, keepdims=True) > 0
-    return np.divide(centred, deviation, out=np.zeros_like(centred), where=varies)
+    return centred / np.where(deviation > 0, deviation, 1)
 
 
 def scaled_eigenvectors(graph: Graph, volume: np.ndarray) -> np.ndarray:
@@ -107,9 +110,9 @@ def diffused_noise(graph: Graph, count: int, rng: np.random.Generator) -> np.nda
 
 
 def _typical(signals: np.ndarray) -> tuple[np.float64, np.float64]:
-    """The median mean, and the median deviation of the signals that vary."""
-    levels, deviations = signals.mean(axis=1), signals.std(axis=1)[np.ptp(signals, axis=1) > 0]
-    return np.median(levels if len(levels) else 0), np.median(deviations if len(deviations) else 1)
+    """The signals' median mean and median deviation."""
+    signals = signals if len(signals) else np.array([[-1.0, 1.0]])
+    return np.median(signals.mean(axis=1)), np.median(signals.std(axis=1))
 
 
 def _harmonic(graph: Graph, signals: np.ndarray) -> np.ndarray:

@@ -4,7 +4,6 @@ from functools import partial
 from typing import Any
 
 import jax
-import jax.numpy as jnp
 import numpy as np
 from jax.sharding import Mesh
 
@@ -17,7 +16,7 @@ from jgw.wavelets import examples, greedy, joint, trees
 from jgw.wavelets.examples import Examples
 from jgw.wavelets.greedy import Advance
 from jgw.wavelets.links import find_links
-from jgw.wavelets.model import Wavelets, assemble
+from jgw.wavelets.model import Wavelets, assemble, weights, with_weights
 from jgw.wavelets.slots import to_slots
 from jgw.wavelets.statistics import calibrate
 
@@ -119,7 +118,7 @@ def train(
     smoothing: Any = None,
     max_iter: int | None = None,
     steps: int | None = None,
-    learning_rate: Any = 0.01,
+    learning_rate: Any = None,
     key: jax.Array | None = None,
     mesh: Mesh | None = None,
     progress: bool = True,
@@ -132,8 +131,8 @@ def train(
         smoothing: ε in its soft absolute value ``sqrt(ε + d²)``: 0.01, or 1e-4 for the paper.
         max_iter: the limit on L-BFGS iterations at each level: 100, or 200 for the paper.
         steps: of joint training, rounded up to hundreds. By default up to 6000, by the amount of
-            data, and none for the paper, under 32 signals or over about 17,000 vertices.
-        learning_rate: the peak rate of Adam in joint training.
+            data, and none for the paper, under 100 signals or over about 17,000 vertices.
+        learning_rate: of Adam in joint training: 0.003 to 0.02, by the amount of data.
         key: draws its batches.
         mesh: split the signals over these devices, as from `jgw.parallel.mesh`.
         progress: show a bar during a long fit. It is silent under a JAX transformation.
@@ -149,6 +148,8 @@ def train(
         in_range(_or_default(smoothing, "smoothing", w.method), "smoothing", 0, strict=True),
         whole(_or_default(max_iter, "max_iter", w.method), "max_iter", 0),
     )
+    if learning_rate is None:
+        learning_rate = np.clip(2.5e-5 * n_signals, 0.003, 0.02)
     rate = in_range(learning_rate, "learning_rate", 0)
     args = problem, objective, rate, jax.random.key(0) if key is None else key
     if any(np.ndim(value) for value in (*objective, rate)):
@@ -181,8 +182,13 @@ def _train(
     w = greedy.train_levels(w, data.training, data.worth, objective, mesh, advance)
     if n_rounds and w.n_levels > 1:
         w = joint.train_jointly(key, w, data, rate, n_rounds, mesh, advance)
-    invalid = 0 * (objective.ridge + objective.smoothing + rate)  # NaN from a traced bad option
-    return calibrate(w.replace(volume=w.volume + jnp.asarray(invalid, w.volume.dtype)), data)
+    return _finish(w, data, objective.ridge + objective.smoothing + rate)
+
+
+@jax.jit
+def _finish(w: Wavelets, data: Examples, options: Any) -> Wavelets:
+    """Write the weights everywhere, as NaN if a traced option was out of range, and calibrate."""
+    return calibrate(with_weights(w, jax.tree.map(lambda a: a + 0 * options, weights(w))), data)
 
 
 def _or_default(value: Any, name: str, method: str) -> Any:

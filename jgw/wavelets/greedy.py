@@ -53,7 +53,7 @@ def train_levels(
     mesh: Mesh | None,
     advance: Advance,
 ) -> Wavelets:
-    """Train on ``signals``, each weighted by its ``worth``."""
+    """Train on ``signals``, each weighted by its ``worth``. ``w.transposed`` is left as it is."""
     blocks = _blocks(w, signals, worth, 1 if mesh is None else mesh.size)
     for group in _groups(w, len(signals)):
         levels = _Level(*np.array(group, np.int32).T)
@@ -124,9 +124,8 @@ def _train_group(
         def loss(p: jax.Array) -> jax.Array:
             terms = (level.n_haar_chunks, level.n_chunks, gain, objective.smoothing)
             total = parallel.total(_soft_l1, mesh)(lifted(p), *terms, (x, worth))
-            return (total + objective.ridge * (p**2).sum()) / n_terms + jnp.sqrt(
-                objective.smoothing
-            )
+            total += objective.ridge * (p**2).sum()
+            return total / n_terms + jnp.sqrt(objective.smoothing)
 
         best = lbfgs.minimize(loss, jnp.zeros(n_links, x.dtype), objective.max_iter, _TOL)
         shears = lifted(best.params)

@@ -16,7 +16,6 @@ from jgw.wavelets.multiscale import levels
 __all__ = ["Inpainted", "inpaint"]
 
 _TOL = 1e-3
-NUG = 0.3
 
 
 class Inpainted(NamedTuple):
@@ -104,8 +103,11 @@ def _inpaint(
 
 
 def _centre(w: Wavelets, x: jax.Array, seen: jax.Array, guess: jax.Array) -> tuple:
-    """``guess`` moved to the observed level, and the residual as a unit times an array."""
-    guess += jnp.where(seen, x - guess, 0).sum() / jnp.maximum(seen.sum(), 1)
+    """``guess`` moved to each component's observed level, and the residual as unit times array."""
+    parts = jnp.stack([jnp.where(seen, x - guess, 0), seen.astype(x.dtype)], axis=1)
+    own = jax.ops.segment_sum(parts, w.component, len(x))[w.component]
+    total, count = jnp.where(own[:, 1:] > 0, own, parts.sum(axis=0, keepdims=True)).T
+    guess += total / jnp.maximum(count, 1)
     residual = jnp.where(seen, x - guess, 0)
     unit = jax.lax.stop_gradient(abs(residual).max())
     unit = jnp.where(unit == 0, 1, unit)
@@ -115,7 +117,10 @@ def _centre(w: Wavelets, x: jax.Array, seen: jax.Array, guess: jax.Array) -> tup
 def _posterior_mean(
     w: Wavelets, x: jax.Array, seen: jax.Array, sigma: Any, active: jax.Array, max_iter: int
 ) -> tuple:
-    """Conjugate gradients on the whitened coefficients z, for ``x = guess + S(spread * z)``."""
+    """Conjugate gradients on the whitened coefficients z, for ``x = guess + S(spread * z)``.
+
+    One more unknown, the last, says how strongly this signal shows the training mean's pattern.
+    """
     _, atom_norm, _, mean, spread = (a.astype(x.dtype) for a in w.statistics)
     typical = (spread * atom_norm).at[0].set(0).max() + 1e-30
     guess, unit, residual = _centre(w, x, seen, synthesis(w, active * mean))
@@ -123,7 +128,7 @@ def _posterior_mean(
 
     # Observations are trusted to a fraction of the finest details, which bounds the conditioning.
     finest = w.sizes[max(w.n_levels - 2, 0)] if w.n_levels > 1 else 0
-    noise = NUG * energy[finest:].mean() + 1e-7
+    noise = 0.3 * energy[finest:].mean() + 1e-7
     if sigma is not None:
         # Without training signals, the prior has the scale of this signal.
         seen_scale = unit * jnp.sqrt(
@@ -131,19 +136,21 @@ def _posterior_mean(
         )
         noise += (sigma[0] / (typical if w.n_signals else seen_scale)) ** 2
     deviation = active * jnp.sqrt(energy) / atom_norm
+    pattern = (0.5 * active * mean / typical).at[0].set(0)
+    energy = jnp.append(active * energy, ((pattern * atom_norm) ** 2).sum())
 
     def forward(z: jax.Array) -> jax.Array:
-        return synthesis(w, deviation * z)
+        return synthesis(w, deviation * z[:-1] + pattern * z[-1])
 
-    backward = jax.linear_transpose(forward, x)
-    diagonal = noise + seen.mean(dtype=x.dtype) * active * energy
+    backward = jax.linear_transpose(forward, energy)
+    diagonal = noise + seen.mean(dtype=x.dtype) * energy
     right = backward(residual)[0]
 
     def normal(z: jax.Array) -> jax.Array:
         return noise * z + backward(seen * forward(z))[0]
 
     scale = jax.lax.rsqrt(diagonal)
-    tol = _TOL**1.5 if x.dtype == jnp.float32 else 1e-10
+    tol = _TOL / 3 if x.dtype == jnp.float32 else 1e-10
     z = scale * cg(lambda u: scale * normal(scale * u), scale * right, tol=tol, maxiter=max_iter)[0]
     gap, size = (((scale * v) ** 2).sum() for v in (normal(z) - right, right))
     return guess + unit * forward(z), gap <= _TOL**2 * size

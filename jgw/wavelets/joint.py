@@ -25,15 +25,14 @@ __all__ = ["STEPS_PER_ROUND", "default_steps", "train_jointly"]
 
 STEPS_PER_ROUND = 100  # between measurements of the atoms' norms
 BATCH = 64
-KEEP = (0.02, 0.25)
+KEEP = (0.03, 0.22)  # the range of the kept fractions
 _ADAM = optax.adam(1.0, b2=0.99)
-AUG = (0.7, 0.4, 0.1)
 
 
 def default_steps(w: Wavelets, n_signals: int) -> int:
     """More steps for more signals, within a fixed amount of work; none if that leaves too few."""
     steps = min(min(max(4 * n_signals, 1000), 6000), int(8e7 / max(w.link_starts[-1], 1)))
-    return steps if steps >= 300 and n_signals >= 32 and w.n_levels > 2 else 0
+    return steps if steps >= 300 and n_signals >= 100 and w.n_levels > 2 else 0
 
 
 def train_jointly(
@@ -106,7 +105,7 @@ def _draw(key: jax.Array, signals: jax.Array, prior: jax.Array, size: int) -> tu
     window, smooth = prior[jax.random.randint(pick_prior, (2, size), 0, len(prior))]
     g, h = jax.random.normal(scale, (2, size, 1), signals.dtype)
     keep = KEEP[0] * (KEEP[1] / KEEP[0]) ** jax.random.uniform(fraction, (size,))
-    novelty = AUG[0] * g * (b - c) + AUG[1] * window * (d - e) + AUG[2] * h * smooth
+    novelty = 0.7 * g * (b - c) + 0.4 * window * (d - e) + 0.1 * h * smooth
     return a + min(1, 150 / len(signals)) ** 0.5 * novelty, keep
 
 

@@ -63,13 +63,13 @@ def synthesize(w: Wavelets, c: jax.Array) -> jax.Array:
 
 
 def analyze_transposed(w: Wavelets, c: jax.Array) -> jax.Array:
-    by_slot = shear(w.shears, c / _column(w.region_volume, c), transpose=True)
+    by_slot = shear(w.transposed, c / _column(w.region_volume, c))
     return take(by_slot * _column(w.volume, c), w.slot)
 
 
 def synthesize_transposed(w: Wavelets, x: jax.Array) -> jax.Array:
     by_slot = take(x, w.vertex) / _column(w.volume, x)
-    return shear(w.shears, by_slot, inverse=True, transpose=True) * _column(w.region_volume, x)
+    return shear(w.transposed, by_slot, inverse=True) * _column(w.region_volume, x)
 
 
 def _column(values: jax.Array, like: jax.Array) -> jax.Array:

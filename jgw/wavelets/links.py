@@ -9,6 +9,10 @@ from jgw.wavelets.trees import contract, means, squared_distances
 
 __all__ = ["find_links"]
 
+# U multiplies a detail by its volume over the linked region's. A far smaller region would be
+# swamped and lose its digits, so it gets no link.
+MAX_RATIO = 100
+
 
 def find_links(
     graph: Graph,
@@ -27,13 +31,15 @@ def find_links(
     features, volume = features[slots.vertex], volume[slots.vertex]
     rows, columns = [], []
     for n_coarse, parent in slots.merges():
+        child_volume = volume[n_coarse:]
         features = means(features, parent, weights=volume)
         volume, adjacency = np.bincount(parent, volume), contract(adjacency, parent)
-        parents = parent[n_coarse:]
-        near = _within(adjacency, hops, width, features)[parents]
-        details = n_coarse + np.arange(len(parents))
-        rows.append(np.repeat(details, np.diff(near.indptr) + 1).astype(np.int32))
-        columns.append(np.insert(near.indices, near.indptr[:-1], parents).astype(np.int32))
+        parents, details = parent[n_coarse:], np.arange(n_coarse, len(parent), dtype=np.int32)
+        row, column = _within(adjacency, hops, width, features)[parents].tocoo().coords
+        stable = child_volume[row] <= MAX_RATIO * volume[column]
+        first = np.searchsorted(row[stable], np.arange(len(parents)))
+        rows.append(np.insert(details[row[stable]], first, details))
+        columns.append(np.insert(column[stable].astype(np.int32), first, parents))
     empty = np.zeros(0, np.int32)
     return np.concatenate([empty, *rows[::-1]]), np.concatenate([empty, *columns[::-1]])
 

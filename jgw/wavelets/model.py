@@ -5,6 +5,7 @@ level (sum the children, subtract the parent, update, predict) each add multiple
 others, in place.
 """
 
+from itertools import pairwise
 from typing import Any, NamedTuple, Self
 
 import jax
@@ -49,6 +50,8 @@ class Links(NamedTuple):
     ratio: jax.Array  # (n_links,) volume of the active region over that of the coarse one
     predict_at: jax.Array
     update_at: jax.Array
+    transposed_predict_at: jax.Array
+    transposed_update_at: jax.Array
 
 
 class Statistics(NamedTuple):
@@ -72,6 +75,7 @@ class Wavelets(PyTree):
     component: jax.Array  # (n_vertices,) by vertex
     links: Links
     shears: sparse.Shears
+    transposed: sparse.Shears  # laid out by rows again, as gathering is quicker than scattering
     statistics: Statistics
     report: Report
     sizes: tuple[int, ...] = static()
@@ -146,7 +150,14 @@ def with_weights(w: Wavelets, new: Weights) -> Wavelets:
     """
     if {jnp.shape(part) for part in new} != {w.links.detail.shape}:
         raise ValueError(f"new must be two arrays of shape {w.links.detail.shape}, as weights(w).")
-    return w.replace(shears=place_weights(w.shears, w.links, Weights(*new)))
+    links, new = w.links, Weights(*new)
+    mirrored = links._replace(
+        predict_at=links.transposed_predict_at, update_at=links.transposed_update_at
+    )
+    return w.replace(
+        shears=place_weights(w.shears, links, new),
+        transposed=place_weights(w.transposed, mirrored, new),
+    )
 
 
 def place_weights(shears: sparse.Shears, links: Links, new: Weights) -> sparse.Shears:
@@ -170,36 +181,48 @@ def assemble(
     detail, region = links
     link_starts = np.searchsorted(detail, slots.sizes).tolist()
     region_volume, ratio, steps = np.array(volume, float), np.empty(len(detail)), []
-    for (n_coarse, parent), start, stop in zip(
-        slots.merges(), link_starts[-2::-1], link_starts[::-1], strict=False
-    ):
+    spans = reversed([slice(*ends) for ends in pairwise(link_starts)])
+    for (n_coarse, parent), span in zip(slots.merges(), spans, strict=True):
         active, parents = np.arange(n_coarse, len(parent)), parent[n_coarse:]
         region_volume[:n_coarse] = np.bincount(parent, region_volume[: len(parent)])
-        rows, columns, zeros = detail[start:stop], region[start:stop], np.zeros(stop - start)
-        ratio[start:stop] = region_volume[rows] / region_volume[columns]
+        ratio[span] = region_volume[detail[span]] / region_volume[region[span]]
+        zeros = np.zeros_like(ratio[span])
         steps += [
             (parents, active, np.ones(len(active))),
             (active, parents, -region_volume[active] / region_volume[parents]),
-            (columns, rows, zeros),
-            (rows, columns, zeros),
+            (region[span], detail[span], zeros),
+            (detail[span], region[span], zeros),
         ]
     shears, places, chunk_starts = sparse.shears(steps)
-    update_at, predict_at = (np.concatenate([detail[:0], *places[i::4][::-1]]) for i in (2, 3))
-    anchor = np.searchsorted(detail, detail)
-    n_lifted, nothing = len(slots.sizes) - 1, np.zeros(len(volume))
-    model: Any = Wavelets
-    return jax.device_put(
-        model(
-            *(slots.vertex, np.argsort(slots.vertex), slots.parent),
-            *(np.asarray(volume, float), region_volume, component),
-            Links(*(detail, region, anchor, ratio, predict_at, update_at)),
-            shears,
-            Statistics(*[nothing] * 5),
-            Report(
-                *(np.ones(n_lifted), np.zeros(n_lifted, int), np.ones(n_lifted, bool), nothing[:0])
-            ),
-            *(slots.sizes, tuple(link_starts), tuple(chunk_starts), method),
-        )
+    transposed, mirrored, _ = sparse.shears([(c, r, v) for r, c, v in reversed(steps)])
+    at = [
+        np.concatenate([detail[:0], *by_step[i::4]], dtype=np.int32)
+        for by_step in (places[::-1], mirrored)
+        for i in (0, 1)
+    ]
+    n_lifted, unknown = len(slots.sizes) - 1, np.zeros(len(volume))
+    untrained: Any = (
+        np.ones(n_lifted),
+        np.zeros(n_lifted, int),
+        np.ones(n_lifted, bool),
+        unknown[:0],
+    )
+    arrays = jax.device_put(
+        {
+            "vertex": slots.vertex,
+            "slot": np.argsort(slots.vertex),
+            "parent": slots.parent,
+            "volume": np.asarray(volume, float),
+            "region_volume": region_volume,
+            "component": component,
+            "links": Links._make([detail, region, np.searchsorted(detail, detail), ratio, *at]),
+            "statistics": Statistics._make([unknown] * 5),
+            "report": Report._make(untrained),
+        }
+    )
+    starts = {"link_starts": tuple(link_starts), "chunk_starts": tuple(chunk_starts)}
+    return Wavelets(
+        **arrays | starts, shears=shears, transposed=transposed, sizes=slots.sizes, method=method
     )
 
 

@@ -7,8 +7,9 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
+from jgw.blocks import along_vertices
 from jgw.checks import in_range, whole
-from jgw.wavelets.lifting import analysis, synthesis
+from jgw.wavelets.lifting import analysis, synthesis, synthesize
 from jgw.wavelets.model import Wavelets
 from jgw.wavelets.slots import Slots
 
@@ -70,12 +71,12 @@ def scaling_function(w: Wavelets, level: int, region: Any) -> jax.Array:
 
 @partial(jax.jit, static_argnames="level")
 def _scaling_function(w: Wavelets, unit: jax.Array, level: int) -> jax.Array:
-    """Synthesis with the tree cut off above ``level``, so that its regions' means are coefficients."""
+    """Synthesis with the tree cut off above ``level``, whose means become coefficients."""
     finer, n_regions = w.chunk_starts[4 * (w.n_levels - level)], w.sizes[level - 1]
     opened = slice(1, n_regions)  # a region keeps what its slot began with, less what split off
     volume = w.region_volume.at[w.parent[opened]].add(-w.region_volume[opened])
     cut = w.replace(shears=jax.tree.map(lambda a: a[:finer], w.shears), region_volume=volume)
-    return synthesis(cut, unit)
+    return along_vertices(synthesize, cut, unit)
 
 
 def _one_hot(w: Wavelets, index: Any, name: str, limit: int) -> jax.Array:

@@ -10,7 +10,7 @@ from jgw.wavelets.lifting import analysis, analyze, synthesize_transposed
 from jgw.wavelets.model import Statistics, Wavelets
 from jgw.wavelets.multiscale import levels
 
-__all__ = ["atom_norms", "calibrate"]
+__all__ = ["atom_norms", "calibrate", "level_sums"]
 
 
 def atom_norms(w: Wavelets) -> jax.Array:
@@ -27,11 +27,14 @@ def calibrate(w: Wavelets, data: Examples) -> Wavelets:
     scatter = ((coeffs[:n] - mean[None]) ** 2).sum(axis=0)
 
     # The prior's energies, averaged with their level's, stand in for a few more signals.
+    count = level_sums(w, jnp.ones_like(mean))
     energy = (coeffs[n:] ** 2).mean(axis=0) * atom_norm**2
-    energy = 0.5 * (energy + level_means(w, energy)) + 1e-10 * energy.max() + 1e-20
+    energy = 0.5 * (energy + level_sums(w, energy) / count) + 1e-10 * energy.max() + 1e-20
     if n:
-        seen = level_means(w, scatter * atom_norm**2) / n
-        energy *= (seen + 1e-10 * seen[1:].max(initial=0) + 1e-20) / level_means(w, energy)
+        seen = level_sums(w, scatter * atom_norm**2) / n + 1e-10 * count
+        energy *= seen / level_sums(w, energy)
+    else:  # real signals are rougher: the root turns a spectrum of 1/λ² into one of 1/λ
+        energy = jnp.sqrt(energy)
     variance = (scatter + PRIOR_WORTH * energy / atom_norm**2) / (n + PRIOR_WORTH)
 
     by_level = jnp.sqrt(w.n_vertices * 2.0 ** (1 - level)).astype(atom_norm.dtype)
@@ -45,11 +48,11 @@ def calibrate(w: Wavelets, data: Examples) -> Wavelets:
     return w.replace(statistics=statistics, n_signals=n)
 
 
-def level_means(w: Wavelets, values: jax.Array) -> jax.Array:
-    """``(n_vertices,)`` values, each replaced by the mean over its level."""
+def level_sums(w: Wavelets, values: jax.Array) -> jax.Array:
+    """``(..., n_vertices)`` values, each replaced by the sum over its level."""
     level = levels(w)
-    counts = jnp.diff(jnp.array([0, *w.sizes], values.dtype))
-    return (jax.ops.segment_sum(values, level, w.n_levels) / counts)[level]
+    sums = jax.ops.segment_sum(jnp.moveaxis(values, -1, 0), level, w.n_levels)
+    return jnp.moveaxis(sums[level], 0, -1)
 
 
 def _row_norms(kernel: Kernel, w: Wavelets) -> jax.Array:

@@ -1,0 +1,100 @@
+"""Applying wavelets: analysis, synthesis, compression, denoising and inpainting."""
+
+from collections.abc import Iterator
+from functools import partial
+
+import jax
+import numpy as np
+import pygsp
+import scipy.sparse.linalg
+
+import jgw
+from benchmarks import inputs
+from benchmarks.harness import Row, modes
+from benchmarks.scipy_lifting import Lifting
+from jgw import wavelets
+from jgw.graph import Graph
+
+
+def rows(quick: bool) -> Iterator[Row]:
+    for n in [100] if quick else [4_000, 250_000]:
+        yield from in_full(f"knn {n:,}", inputs.knn(n), 16 if quick else 256)
+    if not quick:
+        yield from in_brief("road 2,642", jgw.datasets.minnesota())
+        for kind in (inputs.grid, inputs.shuffled, inputs.mesh, inputs.power_law):
+            yield from in_brief(f"{kind.__name__} 40,000", kind(40_000))
+
+
+def set_up(graph: Graph, count: int) -> tuple[wavelets.Wavelets, Lifting, np.ndarray]:
+    """The default transform, whose speed does not depend on how long it was trained."""
+    x = inputs.signals(graph, count)
+    w = wavelets.fit(graph, x[:16], max_iter=3, progress=False)
+    peer = Lifting(w)
+    np.testing.assert_allclose(peer.analysis(x[:2]), wavelets.analysis(w, x[:2]), atol=1e-4)
+    np.testing.assert_allclose(peer.synthesis(peer.analysis(x[:2])), x[:2], atol=1e-4)
+    return w, peer, x
+
+
+def in_brief(name: str, graph: Graph) -> Iterator[Row]:
+    w, peer, x = set_up(graph, 256)
+    ours = partial(wavelets.analysis, w, jax.device_put(x))
+    yield Row("analysis", f"{name} × 256", ours, {"SciPy CSR": partial(peer.analysis, x)})
+
+
+def in_full(name: str, graph: Graph, count: int) -> Iterator[Row]:
+    w, peer, x = set_up(graph, count)
+    label, on_device = f"{name} × {count}", jax.device_put(x)
+    for operation in ("analysis", "synthesis"):
+        ours, theirs = getattr(wavelets, operation), getattr(peer, operation)
+        yield from modes(operation, label, ours, w, on_device, {"SciPy CSR": partial(theirs, x)})
+        yield Row(
+            operation,
+            f"{name} × 1",
+            partial(ours, w, on_device[0]),
+            {"SciPy CSR": partial(theirs, x[0])},
+        )
+
+    network = pygsp.graphs.Graph(graph.adjacency.copy())
+    network.estimate_lmax("bounds")
+    bank = pygsp.filters.MexicanHat(network, Nf=6)
+    peers = {
+        "PyGSP 6 bands": lambda: [bank.filter(part.T).size for part in np.split(x, count // 16)]
+    }
+    for function in (wavelets.analysis, wavelets.synthesis):
+        yield Row(function.__name__, label, partial(function, w, on_device), peers, "eager, PyGSP")
+
+    k, importance = graph.n_vertices // 10, np.asarray(w.statistics.importance)
+    peers = {"SciPy CSR, partition": partial(peer.compress, x, importance, k)}
+    yield from modes("compress", label, wavelets.compress, w, on_device, peers)
+
+    few, label = on_device[:16], f"{name} × 16"
+    keeps = np.linspace(0.05, 0.4, 8)
+    yield sweep(
+        "compress, 8 keeps", label, lambda w, x, keep: wavelets.compress(w, x, keep), w, few, keeps
+    )
+    yield sweep("denoise, 8 sigmas", label, wavelets.denoise, w, few, keeps)
+    tikhonov = pygsp.filters.Filter(network, lambda value: 1 / (1 + value))
+    peers = {"PyGSP Tikhonov": partial(tikhonov.filter, x[:16].T)}
+    yield from modes("denoise", label, wavelets.denoise, w, few, peers)
+    missing = np.random.default_rng(0).random(few.shape) < 0.5
+    peers = {"SciPy harmonic CG": partial(harmonic, jgw.graph.laplacian(graph), x[:16], missing)}
+    yield Row(
+        "inpaint",
+        label,
+        partial(wavelets.inpaint, w, jax.device_put(np.where(missing, np.nan, few))),
+        peers,
+    )
+
+
+def sweep(
+    operation: str, label: str, function: object, w: object, x: object, values: np.ndarray
+) -> Row:
+    swept = jax.jit(jax.vmap(function, (None, None, 0)))
+    loop = {"our loop": lambda: [function(w, x, value) for value in values]}
+    return Row(operation, label, partial(swept, w, x, values), loop, "vmap")
+
+
+def harmonic(laplacian: scipy.sparse.csr_array, signals: np.ndarray, missing: np.ndarray) -> None:
+    for x, free in zip(signals, missing, strict=True):
+        block = laplacian[free]
+        scipy.sparse.linalg.cg(block[:, free], -block @ (x * ~free), rtol=1e-3, maxiter=500)

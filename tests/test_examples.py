@@ -1,0 +1,66 @@
+"""Whatever the project shows, it runs: the docs, the reproductions and the benchmarks."""
+
+import os
+import re
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+from tests.data import needs_data
+
+ROOT = Path(__file__).parents[1]
+BLOCK = re.compile(r"^```python\n(.*?)^```", re.DOTALL | re.MULTILINE)
+PAGES = [
+    p for p in [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))] if BLOCK.search(p.read_text())
+]
+SCRIPTS = [p.stem for p in sorted(ROOT.glob("paper_repro/*.py")) if '"__main__"' in p.read_text()]
+
+
+def run(*args, cwd=ROOT):
+    env = os.environ | {"MPLBACKEND": "Agg"}
+    result = subprocess.run(
+        [sys.executable, *args], cwd=cwd, env=env, capture_output=True, text=True
+    )
+    assert result.returncode == 0, result.stderr
+    return result
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_the_examples_of_a_page(page, tmp_path):
+    assert (
+        "Warning" not in run("-c", "\n".join(BLOCK.findall(page.read_text())), cwd=tmp_path).stderr
+    )
+
+
+@needs_data
+@pytest.mark.parametrize("script", SCRIPTS)
+def test_a_quick_reproduction(script, tmp_path):
+    run("-m", f"paper_repro.{script}", "--quick", "--output", str(tmp_path))
+    assert list(tmp_path.glob("*.csv")) and list(tmp_path.glob("*.png"))
+
+
+def test_the_quick_benchmarks():
+    assert "| analysis |" in run("-m", "benchmarks", "--quick", "--only", "eager$").stdout
+
+
+def test_import_is_light_and_leaves_jax_alone():
+    heavy = "{'flax', 'matplotlib', 'sklearn', 'jaxopt'}"
+    check = f"assert not {heavy} & set(sys.modules) and not jax.live_arrays()"
+    run("-W", "error", "-c", f"import sys, jax, jgw; {check}; jgw.wavelets")
+
+
+def test_a_missing_data_file_says_what_to_do(tmp_path, monkeypatch):
+    from paper_repro import files
+
+    def offline(*args):
+        raise ConnectionError
+
+    monkeypatch.setattr(files.pooch, "retrieve", offline)
+    monkeypatch.setenv("JGW_DATA", str(tmp_path))
+    with pytest.raises(FileNotFoundError, match=r"Download https://.*los_adj\.csv.*JGW_DATA"):
+        files.fetch("los_adj.csv")
+    (tmp_path / "los_adj.csv").write_text("other")
+    with pytest.raises(ValueError, match="hash"):
+        files.fetch("los_adj.csv")
