@@ -95,7 +95,7 @@ def toy(args: argparse.Namespace, rng: np.random.Generator) -> None:
     noisy = clean + 0.4 * rng.standard_normal(clean.shape)
     drawing, panels = plt.subplots(1, 2, figsize=(10, 4.2), layout="constrained")
     facts = {}
-    for kind, ax in zip(["svdd", "gp"], panels, strict=True):
+    for kind, ax in zip(["svdd"] if args.quick else ["svdd", "gp"], panels, strict=False):
         model = basins.fit(clean, kind=kind, bandwidth=0.2, nu=0.05)
         resolution = 20 if args.quick else 150
         jgw.plot.basins(model, noisy[:60], ax=ax, title=kind.upper(), resolution=resolution)
