@@ -20,7 +20,7 @@ GRIDS = {"regular": 0, "irregular": 84}  # vertices removed
 RUNS = {  # network, options of the hierarchy, epochs
     "paper": (jgw.nn.GraphCNN.paper(knots="rank"), {}, 8),
     "henaff": (henaff.Network(), {}, 8),
-    "default": (jgw.nn.GraphCNN(), {"beta": 0.2, "band": 0.5}, 16),
+    "default": (jgw.nn.GraphCNN(), {"beta": 0.2, "band": 0.5}, 10),
 }
 
 

@@ -92,7 +92,11 @@ def test_a_checkpoint_resumes_exactly(model, tmp_path, monkeypatch):
     monkeypatch.setattr(training, "_epoch", interrupted_once)
     with pytest.raises(KeyboardInterrupt):
         fit(checkpoint=path)
-    chex.assert_trees_all_equal(fit(checkpoint=path).params, model.params)
+    (basis,) = model.hierarchy.domains  # another machine may find other eigenvectors
+    flipped = model.hierarchy.replace(domains=(basis.replace(vectors=-basis.vectors),))
+    resumed = nn.fit(flipped, X, Y, learning_rate=0.05, checkpoint=path, **SMALL)
+    chex.assert_trees_all_equal(resumed.params, model.params)
+    assert_array_equal(resumed.hierarchy.domains[0].vectors, basis.vectors)
     assert len(calls) == 12 + 1
     for change in [{"learning_rate": 0.01}, {"signals": X[::-1]}]:
         with pytest.raises(ValueError, match="not a checkpoint of this run"):

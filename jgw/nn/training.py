@@ -97,13 +97,14 @@ def fit(
     state = _start(problem, settings)
     if checkpoint is not None:
         run = _fingerprint(problem, state, (learning_rate, smoothing, seed))
-        state = _resume(checkpoint, run, state)
+        problem, state = _resume(checkpoint, run, problem, state)
     done = int(state.report.iterations) // problem.steps_per_epoch
     with progress_bar(problem.epochs - done, "training", progress) as bar:
         for _ in range(done, problem.epochs):
             state = _epoch(problem, settings, state, mesh)
             if checkpoint is not None:
-                io.save(checkpoint, {"run": run, "state": jax.tree.leaves(state)})
+                leaves = jax.tree.leaves(state)
+                io.save(checkpoint, {"run": run, "hierarchy": problem.hierarchy, "state": leaves})
             bar.set_postfix(loss=float(state.report.loss), refresh=False)
             bar.update()
     return _classifier(problem, state)
@@ -189,20 +190,25 @@ def _loss(network: Any, params: Any, hierarchy: Hierarchy, smoothing: Any, batch
 
 
 def _fingerprint(problem: Problem, start: _State, numbers: tuple) -> int:
-    """A checksum of all that decides a run, but for the optimiser's constants."""
-    checksum = zlib.crc32(f"{problem} {problem.network}".encode())
-    for leaf in jax.tree.leaves((problem, start.optimizer, numbers)):
+    """A checksum of what decides a run, but for the optimiser's constants and the eigenvectors.
+
+    Those may come out differently on another machine, so a checkpoint carries its own.
+    """
+    checksum = zlib.crc32(f"{problem} {problem.network} {problem.hierarchy.domains}".encode())
+    data = problem.signals, problem.labels, problem.validation, problem.hierarchy.poolings
+    for leaf in jax.tree.leaves((data, start.optimizer, numbers)):
         checksum = zlib.crc32(np.asarray(leaf).tobytes(), checksum)
     return checksum
 
 
-def _resume(path: str | os.PathLike, run: int, start: _State) -> _State:
+def _resume(path: Any, run: int, problem: Problem, start: _State) -> tuple[Problem, _State]:
     if not Path(path).exists():
-        return start
+        return problem, start
     saved = io.load(path)
     if not isinstance(saved, dict) or saved.get("run") != run:
         raise ValueError(
             f"{path} is not a checkpoint of this run: the graph, data or settings differ. "
             "Delete it or name another file."
         )
-    return jax.tree.unflatten(jax.tree.structure(start), saved["state"])
+    state = jax.tree.unflatten(jax.tree.structure(start), saved["state"])
+    return problem.replace(hierarchy=saved["hierarchy"]), state

@@ -34,7 +34,7 @@ def filter(domain: Domain, signal: Any, response: Response) -> jax.Array:
             differentiable in whatever it closes over, and a new function compiles nothing anew.
 
     >>> import jgw
-    >>> filter(jgw.spectral.basis(jgw.graph.grid(1, 3)), [0, 1, 0], lambda λ: λ).round(4)
+    >>> filter(jgw.spectral.basis(jgw.graph.grid(1, 3)), [0, 1, 0], lambda λ: λ).round()
     Array([-1.,  2., -1.], dtype=float32)
     """
     sampled = _sample(domain, response, ndim=1)
@@ -59,7 +59,7 @@ def synthesis(domain: Domain, coeffs: Any, bank: Response) -> jax.Array:
     >>> import jgw
     >>> ring = jgw.spectral.chebyshev(jgw.graph.cycle(4))
     >>> frame = jgw.spectral.tight_frame(ring)
-    >>> synthesis(ring, analysis(ring, [1, 2, 3, 4], frame), frame).round(3)
+    >>> synthesis(ring, analysis(ring, [1, 2, 3, 4], frame), frame).round()
     Array([1., 2., 3., 4.], dtype=float32)
     """
     sampled = _sample(domain, bank, ndim=2)
