@@ -79,14 +79,14 @@ def training(graph, n_signals):
     def train(rate, seed):
         return nn.train(problem, learning_rate=rate, seed=seed)
 
-    def from_cold(call):
-        return lambda: (jax.clear_caches(), call())
+    def from_cold(mapped):
+        return lambda: (jax.clear_caches(), mapped(np.geomspace(1e-3, 1e-2, 4), np.arange(4)))
 
-    settings = np.geomspace(1e-3, 1e-2, 4), np.arange(4)
-    sweep, loop = (lambda: jax.vmap(train)(*settings)), (lambda: list(map(train, *settings)))
-    yield Row("train, 4 runs of 2 epochs", name, sweep, {"loop": loop}, "sweep")
+    yield Row("train, 2 epochs", name, lambda: train(1e-3, 0), {})
     if n_signals > 100:
-        peers = {"loop": from_cold(loop)}
-        yield Row("train, with compilation", name, from_cold(sweep), peers, "sweep")
+        peers = {"loop": from_cold(lambda *settings: list(map(train, *settings)))}
+        yield Row(
+            "train, 4 runs with compilation", name, from_cold(jax.vmap(train)), peers, "sweep"
+        )
         model, x = train(1e-3, 0), jax.device_put(x)
         yield Row("predict", name, lambda: nn.predict(model, x), {})
