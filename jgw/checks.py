@@ -7,7 +7,16 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-__all__ = ["as_floats", "as_signal", "in_range", "is_labelled", "is_traced", "one_of", "whole"]
+__all__ = [
+    "as_floats",
+    "as_numpy",
+    "as_signal",
+    "in_range",
+    "is_labelled",
+    "is_traced",
+    "one_of",
+    "whole",
+]
 
 
 def is_labelled(data: Any) -> bool:
@@ -20,6 +29,13 @@ def is_traced(*values: Any) -> bool:
     return any(isinstance(leaf, jax.core.Tracer) for leaf in jax.tree.leaves(values))
 
 
+def as_numpy(data: Any) -> np.ndarray:
+    """``data`` as a NumPy array, in which masked entries are NaN."""
+    if isinstance(data, np.ma.MaskedArray):
+        return np.ma.filled(data.astype(float), np.nan)
+    return np.asarray(data)
+
+
 def as_floats(data: Any, name: str) -> jax.Array:
     """``data`` as a real array of at least single precision; masked entries become NaN."""
     if is_labelled(data):
@@ -27,10 +43,8 @@ def as_floats(data: Any, name: str) -> jax.Array:
             f"{name} is a {type(data).__name__}, whose labels would be ignored here; "
             "pass jgw.graph.align(graph, data) instead."
         )
-    if np.ma.isMaskedArray(data):
-        data = data.astype(float).filled(np.nan)
     if not isinstance(data, jax.Array) and not is_traced(data):
-        data = np.asarray(data)
+        data = as_numpy(data)
         if data.dtype.kind in "OSUMm":
             raise TypeError(f"{name} has dtype {data.dtype}; convert it to numbers first.")
         if data.dtype.kind in "iu":  # before JAX wraps wide integers round

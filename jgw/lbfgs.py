@@ -12,7 +12,7 @@ with warnings.catch_warnings(action="ignore", category=DeprecationWarning):
 
 __all__ = ["Minimum", "minimize"]
 
-_HISTORY = 8
+_HISTORY = 6
 
 
 class Minimum(NamedTuple):

@@ -57,7 +57,7 @@ def matrix(host: Any) -> Matrix:
     pieces = _cut((entries.row, entries.col, entries.data), _best_width([entries.row]), 1)
     rows, columns, weights, _ = pieces
     shape = (int(entries.shape[0]), int(entries.shape[1]))
-    return Matrix(*jax.device_put((rows, columns.T, weights.T)), shape)
+    return Matrix(jax.device_put(rows), jax.device_put(columns.T), jax.device_put(weights.T), shape)
 
 
 def product(a: Matrix, x: jax.Array) -> jax.Array:
@@ -166,11 +166,11 @@ def _cut(entries: Any, width: int, chunk: int) -> tuple[np.ndarray, ...]:
     Padding has weight zero and repeats a real entry, so it carries a NaN nowhere new.
     """
     rows, columns, weights = entries
-    order = np.argsort(rows, kind="stable")
+    order = np.argsort(rows, kind="stable").astype(np.int32)
     counts = np.bincount(rows)
     n_pieces = -(-counts // width)
     shift = (np.cumsum(n_pieces) - n_pieces) * width - (np.cumsum(counts) - counts)
-    place = np.empty(len(rows), np.int64)
+    place = np.empty(len(rows), np.int32)
     place[order] = np.arange(len(rows)) + np.repeat(shift, counts)
     size = -(-n_pieces.sum() // chunk) * chunk * width
     source = np.repeat(order, np.diff(place[order], append=size))
@@ -178,7 +178,7 @@ def _cut(entries: Any, width: int, chunk: int) -> tuple[np.ndarray, ...]:
     padded[place] = weights
     return (
         rows[source[::width]].astype(np.int32),
-        columns[source].astype(np.int32).reshape(-1, width),
+        columns.astype(np.int32)[source].reshape(-1, width),
         padded.reshape(-1, width),
         place,
     )

@@ -13,12 +13,14 @@ from skimage.metrics import peak_signal_noise_ratio, structural_similarity
 
 import jgw
 from jgw import wavelets
+from jgw.graph import Graph
+from jgw.wavelets import Wavelets
 from paper_repro import report, restoration, signal_sets
 from paper_repro import wavelet_rivals as rivals
 from paper_repro.signal_sets import SignalSet
 
 KEEPS = [0.02, 0.05, 0.1, 0.15, 0.2, 0.3]
-REFINE = 30
+REFINE = 20
 
 
 def fit(
@@ -173,14 +175,14 @@ def tables(args: argparse.Namespace) -> None:
         data = shortened(load(), args)
         jax.clear_caches()
         start = time.perf_counter()
-        jax.block_until_ready(wavelets.fit(data.graph, data.train, seed=args.seed, progress=False))
+        w = jax.block_until_ready(fit(data.graph, data.train, args))
         seconds = time.perf_counter() - start
-        models = fit_all(data, args)
+        models = fit_all(data, args, w)
         methods = compressors(data, models) | (
             {"CDF 9/7": rivals.cdf97} if name == "Yale B" else {}
         )
         errors[name] = curves(methods, data.test)[[0.05, 0.1]]
-        atoms = np.asarray(wavelets.wavelet(models["default"], np.arange(data.graph.n_vertices)))
+        atoms = np.asarray(wavelets.wavelet(w, np.arange(data.graph.n_vertices)))
         condition = np.linalg.cond(atoms / np.linalg.norm(atoms, axis=1, keepdims=True))
         facts[name] = {"condition number": condition, "first fit, s": seconds}
         gains[name] = restoration.denoising(data, models, args.seed)

@@ -145,7 +145,6 @@ def test_inpainting(name):
 def test_the_lasso_agrees_with_scikit_learn():
     w, x, seen = MODELS["paper"](), X[0], ~MISSING[0]
     atoms = np.asarray(wv.wavelet(w, np.arange(1, w.sizes[4])), float)  # levels 1 to 4
-    atoms /= np.linalg.norm(atoms, axis=1, keepdims=True)
     alpha = 0.05 * abs(atoms[:, seen] @ (x[seen] - x[seen].mean())).max() / seen.sum()
     oracle = sklearn.linear_model.Lasso(alpha, tol=1e-9).fit(atoms.T[seen], x[seen])
     out = wv.inpaint(w, x, ~seen, method="lasso", penalty=0.05, max_level=4)

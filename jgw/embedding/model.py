@@ -205,7 +205,7 @@ def _pick(penalties: np.ndarray, losses: tuple) -> int:
     """
     means, errors = map(np.asarray, losses)
     close = np.flatnonzero(means <= (means + errors / 2)[np.nanargmin(means)])
-    return min(close.tolist(), key=lambda i: (-penalties[i], means[i]))
+    return int(min(close, key=lambda i: (-penalties[i], means[i])))
 
 
 @jax.jit

@@ -7,6 +7,7 @@ import scipy.sparse as sp
 
 from jgw.checks import is_labelled, one_of, whole
 from jgw.graph.core import Graph, by_label, positions
+from jgw.sparse import Entries
 
 __all__ = ["cycle", "from_adjacency", "from_edges", "from_mesh", "from_networkx", "grid"]
 
@@ -238,7 +239,7 @@ def _edge(i: int, j: int, labels: tuple | None) -> str:
     return str((labels[i], labels[j]) if labels else (int(i), int(j)))
 
 
-def _checked(rows: Any, columns: Any, weights: Any, labels: tuple | None) -> tuple:
+def _checked(rows: Any, columns: Any, weights: Any, labels: tuple | None) -> Entries:
     """The entries off the diagonal, which must be finite and not negative."""
     off = rows != columns
     rows, columns, weights = rows[off], columns[off], weights[off].astype(float)

@@ -9,7 +9,7 @@ import numpy as np
 import scipy.sparse as sp
 from scipy.sparse.csgraph import connected_components
 
-from jgw.checks import check_last_axis, is_labelled
+from jgw.checks import as_numpy, check_last_axis, is_labelled
 
 __all__ = ["Graph", "align", "components", "subgraph"]
 
@@ -91,7 +91,7 @@ def align(graph: Graph, data: Any, *, fill: Any = None, name: str = "data") -> n
     """
     if is_labelled(data):
         return by_label(graph.labels or range(graph.n_vertices), data, name, fill)
-    values = data.astype(float).filled(np.nan) if np.ma.isMaskedArray(data) else np.asarray(data)
+    values = as_numpy(data)
     check_last_axis(values.shape, graph.n_vertices, name)
     return values
 

@@ -8,7 +8,7 @@ import scipy.linalg
 import scipy.sparse as sp
 from scipy.linalg.blas import dgemv
 from scipy.sparse.csgraph import dijkstra
-from scipy.sparse.linalg import LinearOperator, eigsh, splu
+from scipy.sparse.linalg import LinearOperator, cg, eigsh, splu
 
 from jgw.checks import one_of, whole
 from jgw.graph.core import Graph, components
@@ -100,7 +100,8 @@ def _solve_connected(a: sp.csr_array, null: np.ndarray, k: int) -> tuple[np.ndar
         values = np.concatenate([values, _rayleigh(a, new)])
         best = np.argsort(values)[:k]
         values, basis = values[best], np.hstack([basis, new])[:, np.append(0, best + 1)]
-        if _rayleigh(a, _top_vectors(operator, basis, 1, 1e-4, rng)) >= values[-1] * (1 - 1e-8):
+        following = _rayleigh(a, _top_vectors(operator, basis, 1, 1e-4, rng))
+        if following >= values[-1] * (1 - 1e-8) - 1e-14:
             return values * unit, basis[:, 1:]
         wanted = max(1, k // 4)
 
@@ -110,17 +111,18 @@ def _rayleigh(a: sp.csr_array, vectors: np.ndarray) -> np.ndarray:
 
 
 def _lowest_to_top(a: sp.csr_array) -> Callable[[np.ndarray], np.ndarray]:
-    """A positive operator whose top eigenvectors are the lowest of ``a``.
+    """A positive operator whose top eigenvectors are the lowest of ``a``: its inverse, mostly.
 
-    The inverse is best where it can be factorised, which takes small separators, as meshes and
-    roads have. Small-world graphs fill in, but Lanczos converges on them without it.
+    Factorising takes small separators, as meshes and roads have. Small-world graphs would fill
+    in, but Lanczos converges on them as they are, or on an iterative inverse if they have hubs.
     """
-    n = a.shape[0]
-    hops = dijkstra(abs(a), indices=0, unweighted=True)
-    separator = np.bincount(hops.astype(int)).max()
-    if separator > max(2000, 10 * np.sqrt(n)):
-        return lambda x: 2.1 * x - a @ x
     shifted = sp.csc_array(a + 1e-10 * sp.diags_array(a.diagonal()))
+    hops = dijkstra(abs(a), indices=0, unweighted=True)
+    if np.bincount(hops.astype(int)).max() > max(2000, 10 * np.sqrt(len(hops))):
+        if a.diagonal().min() > 0.25:
+            return lambda x: 2.1 * x - a @ x
+        jacobi = sp.diags_array(1 / a.diagonal())
+        return lambda x: cg(shifted, x, rtol=1e-10, maxiter=5000, M=jacobi)[0]
     options = {"SymmetricMode": True}
     factors = splu(shifted, "MMD_AT_PLUS_A", diag_pivot_thresh=0, relax=1, options=options)
     return partial(factors.solve, trans="T")  # the same for a symmetric matrix, and quicker
@@ -142,4 +144,4 @@ def _top_vectors(
 
     deflated = LinearOperator((n, n), lambda x: project(operator(project(x))), dtype=float)
     start = project(rng.standard_normal(n))
-    return eigsh(deflated, k, which="LA", v0=start, tol=tol, ncv=2 * k + 10)[1]
+    return eigsh(deflated, k, which="LA", v0=start, tol=tol, ncv=2 * k + 10, maxiter=2000)[1]

@@ -1,6 +1,21 @@
 """Plots. Each takes ``ax=``, draws on a new figure without it, and returns the axes."""
 
-from jgw.plot.filters import *  # noqa: F403
-from jgw.plot.multiscale import *  # noqa: F403
-from jgw.plot.patterns import *  # noqa: F403
-from jgw.plot.signals import *  # noqa: F403
+from jgw.plot.filters import feature_maps, footprint, pooling, response
+from jgw.plot.multiscale import basis_function, error_curves, partition
+from jgw.plot.patterns import basins, classes, embedding, images
+from jgw.plot.signals import signal
+
+__all__ = [
+    "basins",
+    "basis_function",
+    "classes",
+    "embedding",
+    "error_curves",
+    "feature_maps",
+    "footprint",
+    "images",
+    "partition",
+    "pooling",
+    "response",
+    "signal",
+]

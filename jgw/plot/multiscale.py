@@ -19,8 +19,8 @@ def partition(
     """Colour the regions of one level of the tree; beyond 20 regions the colours repeat."""
     region = wavelets.partition(w, level)
     title = f"level {level}: {region.max() + 1} regions"
-    style = {"cmap": "tab20", "vmin": -0.5, "vmax": 19.5, "colorbar": False, "title": title} | style
-    return signal(graph, (2 * region + region // 10 % 2) % 20, ax=ax, **style)
+    colors: Any = {"cmap": "tab20", "vmin": -0.5, "vmax": 19.5, "colorbar": False, "title": title}
+    return signal(graph, (2 * region + region // 10 % 2) % 20, ax=ax, **colors | style)
 
 
 def basis_function(
@@ -51,7 +51,8 @@ def basis_function(
         if not len(found):
             raise ValueError(f"vertex {vertex} is alone at level {level}; pick a coarser level.")
         values, title = wavelets.wavelet(w, found[0]), f"wavelet, level {levels[found[0]]}"
-    return signal(graph, values, ax=ax, **{"centered": True, "title": title} | style)
+    defaults: Any = {"centered": True, "title": title}
+    return signal(graph, values, ax=ax, **defaults | style)
 
 
 def error_curves(keeps: Any, errors: Mapping[str, Any], *, ax: Any = None, **style: Any) -> Any:

@@ -103,7 +103,10 @@ def _surface(ax: Any, graph: Graph, points: np.ndarray, values: np.ndarray, styl
     scale = plt.cm.ScalarMappable(style.pop("norm", None), style.pop("cmap", None))
     scale.set_clim(style.pop("vmin", None), style.pop("vmax", None))
     shade = np.ma.masked_invalid(values[faces].mean(axis=1))
-    colors = np.where(shade.mask[:, None], 0.6, scale.to_rgba(shade)[:, :3]) * light[:, None]
+    colors = (
+        np.where(np.ma.getmaskarray(shade)[:, None], 0.6, scale.to_rgba(shade)[:, :3])
+        * light[:, None]
+    )
     style = {"antialiased": False, "linewidths": 0, "rasterized": True} | style
     ax.add_collection(PolyCollection(corners[..., :2], facecolors=colors, **style), autolim=False)
     ax.update_datalim(points[:, :2])

@@ -125,8 +125,8 @@ def _sparse_coeffs(
         step, _, sparse, residual = state
         moved = sparse + step * scale * correlate(residual)[0]
         chosen = _select(by_norm, moved, k)
-        trial = (chosen, jnp.where(chosen, moved, 0))
-        trial += (signal - synthesis(w, trial[1]),)
+        moved = jnp.where(chosen, moved, 0)
+        trial = chosen, moved, signal - synthesis(w, moved)
         better = (trial[2] ** 2).sum(1, keepdims=True) < (residual**2).sum(1, keepdims=True)
         best = (jnp.where(better, new, old) for new, old in zip(trial, state[1:], strict=True))
         return (step * jnp.where(better, 1.2, 0.5).astype(step.dtype), *best), None

@@ -151,4 +151,4 @@ def _noise_share(y: jax.Array, variance: jax.Array, noise: jax.Array) -> jax.Arr
         chance * jnp.sqrt(totals[-1] / total) * jnp.exp(-0.5 * y**2 * (1 / total - 1 / totals[-1]))
         for chance, total in zip((0.4, 0.5, 0.1), totals, strict=True)
     ]
-    return sum(odd * noise / total for odd, total in zip(odds, totals, strict=True)) / sum(odds)
+    return noise * sum(odd / total for odd, total in zip(odds, totals, strict=True)) / sum(odds)

@@ -64,7 +64,8 @@ def fit(
         **options: passed to `train`, such as ``progress=False``.
     """
     problem = prepare(graph, signals, method=method, tree=tree, hops=hops, width=width, seed=seed)
-    return train(problem, **{"key": jax.random.key(seed)} | options)
+    options.setdefault("key", jax.random.key(seed))
+    return train(problem, **options)
 
 
 def haar(graph: Graph, *, method: str = "adaptive", tree: Any = None, seed: int = 0) -> Wavelets:
@@ -182,13 +183,8 @@ def _train(
     w = greedy.train_levels(w, data.training, data.worth, objective, mesh, advance)
     if n_rounds and w.n_levels > 1:
         w = joint.train_jointly(key, w, data, rate, n_rounds, mesh, advance)
-    return _finish(w, data, objective.ridge + objective.smoothing + rate)
-
-
-@jax.jit
-def _finish(w: Wavelets, data: Examples, options: Any) -> Wavelets:
-    """Write the weights everywhere, as NaN if a traced option was out of range, and calibrate."""
-    return calibrate(with_weights(w, jax.tree.map(lambda a: a + 0 * options, weights(w))), data)
+    invalid = 0 * (objective.ridge + objective.smoothing + rate)  # NaN from a traced bad option
+    return calibrate(with_weights(w, jax.tree.map(lambda a: a + invalid, weights(w))), data)
 
 
 def _or_default(value: Any, name: str, method: str) -> Any:

@@ -14,7 +14,7 @@ import numpy as np
 from jax.sharding import Mesh
 
 from jgw import lbfgs, parallel, sparse
-from jgw.wavelets.model import Links, Wavelets, Weights, place_weights
+from jgw.wavelets.model import Links, Report, Wavelets, Weights, place_weights
 
 __all__ = ["Advance", "Objective", "train_levels"]
 
@@ -58,7 +58,8 @@ def train_levels(
     for group in _groups(w, len(signals)):
         levels = _Level(*np.array(group, np.int32).T)
         shape = tuple(int(a.max()) for a in (levels.n_fine, levels.n_links, levels.n_chunks))
-        w, blocks = _train_group(w, blocks, levels, objective, shape, mesh)
+        table, report, blocks = _train_group(w, blocks, levels, objective, shape, mesh)
+        w = w.replace(shears=w.shears.replace(weights=table), report=report)
         advance(w, len(group))
     return w
 
@@ -69,9 +70,8 @@ def _groups(w: Wavelets, n_signals: int) -> list[list[_Level]]:
     for i in reversed(range(w.n_levels - 1)):
         first, _, lift, _, last = w.chunk_starts[4 * (w.n_levels - 2 - i) :][:5]
         start, stop = w.link_starts[i : i + 2]
-        level = _Level(
-            i, *w.sizes[i : i + 2], start, stop - start, first, lift - first, last - first
-        )
+        slots, links = w.sizes[i : i + 2], (start, stop - start)
+        level = _Level._make([i, *slots, *links, first, lift - first, last - first])
         if groups:
             top = groups[-1][0]
             padding = (top.n_fine - level.n_fine) * n_signals + 10 * (top.n_links - level.n_links)
@@ -100,7 +100,7 @@ def _train_group(
     objective: Objective,
     shape: tuple,
     mesh: Mesh | None,
-) -> tuple[Wavelets, tuple]:
+) -> tuple[jax.Array, Report, tuple]:
     n_slots, n_links, n_chunks = shape
     worth = blocks[1]
 
@@ -134,11 +134,8 @@ def _train_group(
         return (table, x), (best.loss, best.iterations, best.converged)
 
     (table, x), results = jax.lax.scan(train, (w.shears.weights, blocks[0][:, :n_slots]), levels)
-    report = [old.at[levels.index].set(new) for old, new in zip(w.report, results, strict=False)]
-    w = w.replace(
-        shears=w.shears.replace(weights=table), report=w.report._make([*report, w.report[-1]])
-    )
-    return w, (x, worth)
+    by_level = [old.at[levels.index].set(new) for old, new in zip(w.report, results, strict=False)]
+    return table, Report._make([*by_level, w.report.joint_loss]), (x, worth)
 
 
 def _window(w: Wavelets, level: _Level, n_links: int, n_chunks: int) -> tuple[sparse.Shears, Links]:

@@ -98,7 +98,8 @@ def _inpaint(
         reached = jnp.zeros_like(seen).at[w.component].max(seen)[w.component]
         return Inpainted(jnp.where(exact, x, estimate), reached, converged)
 
-    result = jax.vmap(complete)(*(a.reshape(-1, w.n_vertices) for a in (signal, observed)), sigma)
+    rows = (-1, w.n_vertices)
+    result = jax.vmap(complete)(signal.reshape(rows), observed.reshape(rows), sigma)
     return Inpainted(*(a.reshape(signal.shape[:-1] + a.shape[1:]) for a in result))
 
 
@@ -159,11 +160,13 @@ def _posterior_mean(
 def _lasso(
     w: Wavelets, x: jax.Array, seen: jax.Array, penalty: Any, active: jax.Array, max_iter: int
 ) -> tuple:
-    """FISTA (Beck and Teboulle 2009) on the coefficients of unit-norm wavelets."""
+    """FISTA (Beck and Teboulle 2009) on z, the coefficients times their atoms' norms."""
     guess, unit, residual = _centre(w, x, seen, jnp.full_like(x, w.statistics.mean[0]))
 
+    atom_norm = w.statistics.atom_norm.astype(x.dtype)
+
     def forward(z: jax.Array) -> jax.Array:
-        return synthesis(w, active * z / w.statistics.atom_norm.astype(x.dtype))
+        return synthesis(w, active * z / atom_norm)
 
     backward = jax.linear_transpose(forward, x)
 
@@ -174,7 +177,7 @@ def _lasso(
 
     start = jnp.cos(jnp.arange(len(x), dtype=x.dtype) ** 2)
     step = 0.9 / jax.lax.scan(power, start, length=20)[1][-1]
-    cut = (step * penalty * abs(backward(residual)[0]).max() * jnp.ones_like(x)).at[0].set(0)
+    cut = (step * penalty * abs(atom_norm * backward(residual)[0]).max() / atom_norm).at[0].set(0)
 
     def iterate(state: tuple, i: jax.Array) -> tuple[tuple, None]:
         z, previous = state

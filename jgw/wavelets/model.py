@@ -140,7 +140,6 @@ def weights(w: Wavelets) -> Weights:
     return Weights(-flat[w.links.predict_at] / w.links.ratio, flat[w.links.update_at])
 
 
-@jax.jit
 def with_weights(w: Wavelets, new: Weights) -> Wavelets:
     """``w`` with other lifting weights, differentiably: a way to train it in your own model.
 
@@ -150,7 +149,7 @@ def with_weights(w: Wavelets, new: Weights) -> Wavelets:
     """
     if {jnp.shape(part) for part in new} != {w.links.detail.shape}:
         raise ValueError(f"new must be two arrays of shape {w.links.detail.shape}, as weights(w).")
-    links, new = w.links, Weights(*new)
+    links, new = w.links, Weights(*map(jnp.asarray, new))
     mirrored = links._replace(
         predict_at=links.transposed_predict_at, update_at=links.transposed_update_at
     )
@@ -162,16 +161,19 @@ def with_weights(w: Wavelets, new: Weights) -> Wavelets:
 
 def place_weights(shears: sparse.Shears, links: Links, new: Weights) -> sparse.Shears:
     """Write weights into the shears, each parent's eliminated. Links out of range are dropped."""
+    return shears.replace(weights=_placed(shears.weights, links, new))
+
+
+@jax.jit  # A jitted function copies what it returns, so it returns only what has changed.
+def _placed(table: jax.Array, links: Links, new: Weights) -> jax.Array:
     free = links.anchor != jnp.arange(len(links.anchor))
-    flat = shears.weights.ravel()
-    for values, at, unit in [
-        (new.predict, links.predict_at, -links.ratio),
-        (new.update, links.update_at, 1),
-    ]:
+    flat = table.ravel()
+    units: Any = -links.ratio, 1
+    for values, at, unit in zip(new, (links.predict_at, links.update_at), units, strict=True):
         values = jnp.where(free, values, 0).astype(flat.dtype)
         values = values.at[links.anchor].add(-values, mode="drop")
         flat = flat.at[at].set(unit * values, mode="drop")
-    return shears.replace(weights=flat.reshape(shears.weights.shape))
+    return flat.reshape(table.shape)
 
 
 def assemble(
@@ -180,13 +182,17 @@ def assemble(
     """Haar wavelets with room for ``links``, given the volumes by slot. Runs on the host."""
     detail, region = links
     link_starts = np.searchsorted(detail, slots.sizes).tolist()
-    region_volume, ratio, steps = np.array(volume, float), np.empty(len(detail)), []
+    region_volume, ratio, steps = (
+        np.array(volume, float),
+        np.empty(len(detail), jnp.result_type(float)),
+        [],
+    )
     spans = reversed([slice(*ends) for ends in pairwise(link_starts)])
     for (n_coarse, parent), span in zip(slots.merges(), spans, strict=True):
         active, parents = np.arange(n_coarse, len(parent)), parent[n_coarse:]
         region_volume[:n_coarse] = np.bincount(parent, region_volume[: len(parent)])
         ratio[span] = region_volume[detail[span]] / region_volume[region[span]]
-        zeros = np.zeros_like(ratio[span])
+        zeros = np.broadcast_to(0.0, len(ratio[span]))
         steps += [
             (parents, active, np.ones(len(active))),
             (active, parents, -region_volume[active] / region_volume[parents]),
@@ -196,10 +202,11 @@ def assemble(
     shears, places, chunk_starts = sparse.shears(steps)
     transposed, mirrored, _ = sparse.shears([(c, r, v) for r, c, v in reversed(steps)])
     at = [
-        np.concatenate([detail[:0], *by_step[i::4]], dtype=np.int32)
+        np.concatenate([detail[:0], *by_step[i::4]])
         for by_step in (places[::-1], mirrored)
         for i in (0, 1)
     ]
+    anchor = np.searchsorted(detail, detail).astype(np.int32)
     n_lifted, unknown = len(slots.sizes) - 1, np.zeros(len(volume))
     untrained: Any = (
         np.ones(n_lifted),
@@ -215,7 +222,7 @@ def assemble(
             "volume": np.asarray(volume, float),
             "region_volume": region_volume,
             "component": component,
-            "links": Links._make([detail, region, np.searchsorted(detail, detail), ratio, *at]),
+            "links": Links._make([detail, region, anchor, ratio, *at]),
             "statistics": Statistics._make([unknown] * 5),
             "report": Report._make(untrained),
         }

@@ -18,9 +18,13 @@ def atom_norms(w: Wavelets) -> jax.Array:
     return _row_norms(synthesize_transposed, w)
 
 
-@jax.jit
 def calibrate(w: Wavelets, data: Examples) -> Wavelets:
     """``w`` with its coefficients measured on the signals, and on the smooth prior."""
+    return w.replace(statistics=_measure(w, data), n_signals=len(data.signals))
+
+
+@jax.jit
+def _measure(w: Wavelets, data: Examples) -> Statistics:
     atom_norm, level, n = atom_norms(w), levels(w), len(data.signals)
     coeffs = analysis(w, jnp.concatenate([data.signals, data.prior]))
     mean = coeffs[:n].sum(axis=0) / (n + 1)  # one signal says little about the mean
@@ -38,14 +42,13 @@ def calibrate(w: Wavelets, data: Examples) -> Wavelets:
     variance = (scatter + PRIOR_WORTH * energy / atom_norm**2) / (n + PRIOR_WORTH)
 
     by_level = jnp.sqrt(w.n_vertices * 2.0 ** (1 - level)).astype(atom_norm.dtype)
-    statistics = Statistics(
+    return Statistics(
         importance=by_level if w.method == "paper" else atom_norm,
         atom_norm=atom_norm,
         noise_gain=_row_norms(analyze, w),
         mean=(data.unit * mean).at[0].add(data.offset),
         spread=data.unit * jnp.sqrt(variance),
     )
-    return w.replace(statistics=statistics, n_signals=n)
 
 
 def level_sums(w: Wavelets, values: jax.Array) -> jax.Array:
