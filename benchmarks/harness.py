@@ -38,9 +38,9 @@ def measure(row: Row, peer_times: dict) -> dict[str, Any]:
     """First-call and warm times in ms, and the first call's peak of extra resident memory."""
     jax.clear_caches()
     first, peak = _with_peak(row.ours)
-    for peer in row.peers.values():
+    for name, peer in row.peers.items():
         if peer not in peer_times:
-            peer_times[peer] = _best(peer, _once(peer), usable=True)
+            peer_times[peer] = _best(peer, _once(peer), usable="loop" not in name)  # ours compile
     warm = _best(row.ours, first, usable=first > 30)
     name = min(row.peers, key=lambda name: peer_times[row.peers[name]], default="")
     peer = peer_times[row.peers[name]] if name else float("nan")

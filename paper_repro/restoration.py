@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from functools import partial
+from itertools import product
 
 import numpy as np
 import pandas as pd
@@ -36,7 +37,7 @@ def inpainting(
         "harmonic": (lambda x, _: rivals.harmonic(graph, x), [None]),
         "Laplacian least squares": (
             partial(rivals.laplacian_least_squares, graph),
-            np.geomspace(1e-3, 10, grid),
+            list(product(np.geomspace(1e-3, 10, grid), (1, 1.5, 2))),
         ),
         "Fourier prior": (partial(rivals.kriging, mean, stationary), nuggets),
         "PCA (kriging)": (partial(rivals.kriging, mean, covariance), nuggets),

@@ -62,12 +62,12 @@ def kriging(
     return filled
 
 
-def laplacian_least_squares(graph: Graph, signals: np.ndarray, penalty: float) -> np.ndarray:
-    """The minimiser of the squared error on the observed vertices plus ``penalty * xᵀLx``."""
-    laplacian = jgw.graph.laplacian(graph).toarray() / graph.degrees.mean()
-    return kriging(
-        np.zeros(graph.n_vertices), np.linalg.pinv(laplacian, hermitian=True), signals, penalty
-    )
+def laplacian_least_squares(graph: Graph, signals: np.ndarray, setting: tuple) -> np.ndarray:
+    """Minimise the squared error on the observed vertices plus ``penalty * xᵀ L^power x``."""
+    penalty, power = setting
+    values, vectors = jgw.graph.eigenpairs(graph)
+    variances = np.where(values > 0, values / values.mean(), np.inf) ** -power
+    return kriging(np.zeros(graph.n_vertices), vectors * variances @ vectors.T, signals, penalty)
 
 
 def best_filter(graph: Graph, noisy: np.ndarray, clean: np.ndarray, kind: str) -> np.ndarray:

@@ -99,7 +99,7 @@ def _solve_connected(a: sp.csr_array, null: np.ndarray, k: int) -> tuple[np.ndar
         new = _top_vectors(operator, basis, wanted, 1e-9, rng)
         values = np.concatenate([values, _rayleigh(a, new)])
         best = np.argsort(values)[:k]
-        values, basis = values[best], np.hstack([basis, new])[:, np.append(0, best + 1)]
+        values, basis = values[best], np.hstack([basis, new])[:, [0, *best + 1]]
         following = _rayleigh(a, _top_vectors(operator, basis, 1, 1e-4, rng))
         if following >= values[-1] * (1 - 1e-8) - 1e-14:
             return values * unit, basis[:, 1:]

@@ -9,7 +9,7 @@ import numpy as np
 from jgw import spectral
 from jgw.checks import as_signal, whole
 from jgw.graph import Graph, align, from_adjacency
-from jgw.plot.signals import _layout, axes, signal
+from jgw.plot.signals import axes, layout, signal
 from jgw.spectral.filters import Domain, Response
 
 if TYPE_CHECKING:
@@ -109,7 +109,7 @@ def _level(graph: Graph, hierarchy: "Hierarchy", level: int) -> Graph:
         raise ValueError(f"{hierarchy} was not built from {graph}.")
     if level == 0:
         return graph
-    coords = _layout(graph)
+    coords = layout(graph)
     for step in hierarchy.poolings[:level]:
         coords = coords[np.asarray(step.kept)]
     w = step.adjacency.to_scipy().tocoo()

@@ -45,7 +45,7 @@ def signal(
         raise ValueError(f"signal has shape {values.shape}; pick one signal to draw.")
     if centered:
         style = {"cmap": "RdBu_r", "norm": CenteredNorm()} | style
-    ax, points = axes(ax), _layout(graph)
+    ax, points = axes(ax), layout(graph)
     draw = _dots if graph.faces is None else _surface
     drawn = draw(ax, graph, points, values.astype(float), style)
     ax.set_aspect(1 / np.cos(np.radians(np.nanmean(points[:, 1]))) if graph.geographic else 1)
@@ -62,7 +62,7 @@ def axes(ax: Any) -> Any:
     return plt.subplots(layout="constrained")[1] if ax is None else ax
 
 
-def _layout(graph: Graph) -> np.ndarray:
+def layout(graph: Graph) -> np.ndarray:
     """``(n_vertices, 3)`` positions."""
     points = graph.coords
     if points is None:

@@ -122,7 +122,7 @@ def _match(i: np.ndarray, j: np.ndarray, value: np.ndarray, rng: np.random.Gener
     """Each region's mate, or itself, matching greedily along edges that come cheapest first."""
     n = len(value)
     mate = np.arange(n)
-    favourite = np.append(i + j, 0)[_first_edge(i, j, n)] - mate  # of the cheapest edge
+    favourite = np.pad(i + j, (0, 1))[_first_edge(i, j, n)] - mate  # of the cheapest edge
     alone = np.bincount(np.concatenate([i, j]), minlength=n) == 0
     rounds = 0
     while len(i):  # take every edge that is the cheapest at both of its ends
