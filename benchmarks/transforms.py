@@ -1,5 +1,6 @@
 """Applying wavelets: analysis, synthesis, compression, denoising and inpainting."""
 
+import tempfile
 from collections.abc import Iterator
 from functools import partial
 
@@ -20,6 +21,7 @@ def rows(quick: bool) -> Iterator[Row]:
     for n in [100] if quick else [4_000, 250_000]:
         yield from in_full(f"knn {n:,}", inputs.knn(n), 16 if quick else 256)
     if not quick:
+        yield from the_rest("mesh 4,000", inputs.mesh(4_000))
         yield from in_brief("road 2,642", jgw.datasets.minnesota())
         for kind in (inputs.grid, inputs.shuffled, inputs.mesh, inputs.power_law):
             yield from in_brief(f"{kind.__name__} 40,000", kind(40_000))
@@ -84,6 +86,34 @@ def in_full(name: str, graph: Graph, count: int) -> Iterator[Row]:
         partial(wavelets.inpaint, w, jax.device_put(np.where(missing, np.nan, few))),
         peers,
     )
+
+
+def the_rest(name: str, graph: Graph) -> Iterator[Row]:
+    w, peer, x = set_up(graph, 256)
+    label, on_device, compact = f"{name} × 256", jax.device_put(x), wavelets.encode(w, x)
+    round_trip = {"SciPy CSR round trip": lambda: peer.synthesis(peer.analysis(x))}
+    yield Row("approximation", label, partial(wavelets.approximation, w, on_device, 4), round_trip)
+    yield Row("encode", label, partial(wavelets.encode, w, on_device), {})
+    yield Row(
+        "decode",
+        label,
+        partial(wavelets.decode, w, compact),
+        {"SciPy CSR": partial(peer.synthesis, x)},
+    )
+    yield Row("compress, refine=20", label, partial(wavelets.compress, w, on_device, refine=20), {})
+    yield Row(
+        "error_curve, 3 keeps",
+        label,
+        partial(wavelets.error_curve, w, on_device, [0.05, 0.1, 0.2]),
+        {},
+    )
+    yield Row("noise_level", label, partial(wavelets.noise_level, w, on_device), {})
+    yield Row("scaling_function", name, partial(wavelets.scaling_function, w, 4, 0), {})
+    yield Row("haar", name, partial(wavelets.haar, graph), {})
+    with tempfile.TemporaryDirectory() as folder:
+        jgw.save(path := f"{folder}/w.npz", w)
+        yield Row("save", name, partial(jgw.save, path, w), {})
+        yield Row("load", name, partial(jgw.load, path), {})
 
 
 def sweep(

@@ -15,13 +15,16 @@ __all__ = [
     "is_labelled",
     "is_traced",
     "one_of",
+    "require",
     "whole",
 ]
 
 
 def is_labelled(data: Any) -> bool:
-    """Whether ``data`` is a mapping, a Series or a DataFrame."""
-    return isinstance(data, Mapping) or hasattr(data, "reindex")
+    """Whether ``data`` is a mapping, a Series or a DataFrame, or a list of such."""
+    if isinstance(data, list | tuple):
+        return any(isinstance(item, Mapping) or hasattr(item, "reindex") for item in data)
+    return is_labelled([data])
 
 
 def is_traced(*values: Any) -> bool:
@@ -40,8 +43,8 @@ def as_floats(data: Any, name: str) -> jax.Array:
     """``data`` as a real array of at least single precision; masked entries become NaN."""
     if is_labelled(data):
         raise TypeError(
-            f"{name} is a {type(data).__name__}, whose labels would be ignored here; "
-            "pass jgw.graph.align(graph, data) instead."
+            f"{name} is a {type(data).__name__}, whose labels would be ignored here; pass "
+            "jgw.graph.align(graph, data), or data.to_numpy() if it is not on a graph."
         )
     if not isinstance(data, jax.Array) and not is_traced(data):
         data = as_numpy(data)
@@ -94,6 +97,13 @@ def whole(value: Any, name: str, low: int, high: float = np.inf, *, hint: str = 
     if not isinstance(value, int | np.integer):
         raise TypeError(f"{name} is {value!r}, but must be a Python int, as it sets a shape.")
     return int(in_range(value, name, low, high, hint=hint))
+
+
+def require(value: Any, kind: type, name: str, source: str) -> None:
+    """Raise unless ``value`` is a ``kind``, which ``source`` makes."""
+    if not isinstance(value, kind):
+        found = f"{type(value).__module__.partition('.')[0]} {type(value).__name__}"
+        raise TypeError(f"{name} is a {found}, but must be a {kind.__name__} from {source}.")
 
 
 def one_of(value: Any, name: str, choices: Collection[Any]) -> None:

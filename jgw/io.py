@@ -16,6 +16,7 @@ import numpy as np
 import scipy.sparse as sp
 
 from jgw import sparse
+from jgw.checks import as_numpy
 
 __all__ = ["load", "save"]
 
@@ -32,7 +33,7 @@ def save(path: str | os.PathLike, model: Any) -> None:
 
     The file is written under another name and then renamed, so a crash leaves the old one whole.
     """
-    path = Path(path).resolve()
+    path = Path(path).expanduser().resolve()
     arrays: dict[str, Any] = {}
     header = {"format": "jgw", "version": FORMAT_VERSION, "content": _encode(model, arrays)}
     with tempfile.TemporaryDirectory(dir=path.parent, prefix=f".{path.name}.") as folder:
@@ -46,7 +47,7 @@ def save(path: str | os.PathLike, model: Any) -> None:
 
 def load(path: str | os.PathLike) -> Any:
     """Read back what `save` wrote."""
-    with open(path, "rb") as file:
+    with Path(path).expanduser().open("rb") as file:
         try:
             with np.lib.npyio.NpzFile(file, allow_pickle=False) as archive:
                 arrays = dict(archive)
@@ -73,7 +74,7 @@ def _encode(value: Any, arrays: dict[str, Any]) -> Any:
         return value
     if isinstance(value, np.ndarray | jax.Array) and value.dtype.kind in "biufcSUM":
         name = f"array_{len(arrays)}"
-        arrays[name] = np.asarray(value)
+        arrays[name] = as_numpy(value)
         return ["device" if isinstance(value, jax.Array) else "host", name]
     if isinstance(value, sparse.Matrix):
         return ["matrix", _encode(value.to_scipy(), arrays)]

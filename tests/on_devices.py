@@ -45,9 +45,7 @@ def main(address, n_processes, index):
     check(jax.jit(by_hand)(w, sharded), wv.analysis(w, x))
 
     network = jgw.nn.GraphCNN("T2 P D F", n_weights=2)
-    task = jgw.nn.prepare(
-        jgw.graph.cycle(8), np.eye(8), np.arange(8) % 2, network=network, epochs=3
-    )
+    task = jgw.nn.prepare(jgw.graph.cycle(8), np.eye(8), [0, 1] * 4, network=network, epochs=3)
     check(jgw.nn.train(task, mesh=mesh).params, jgw.nn.train(task).params)
 
     def losses(problem, ridge):

@@ -9,6 +9,7 @@ import numpy as np
 import pytest
 from jax.test_util import check_grads
 
+import jgw
 from tests import contracts
 
 CASES = {
@@ -58,3 +59,23 @@ def test_lowers_for_accelerators_at_full_precision(name):
         assert "callback" not in text
         products = [line for line in text.splitlines() if "stablehlo.dot_general" in line]
         assert all("HIGHEST" in line for line in products)
+
+
+RING, SIGNALS = jgw.graph.cycle(8), np.eye(8)
+TRAINING = {
+    "wavelets": lambda: (jgw.wavelets.prepare(RING, SIGNALS), {"steps": 100}),
+    "nn": lambda: (
+        jgw.nn.prepare(RING, SIGNALS, [0, 1] * 4, network=jgw.nn.GraphCNN("C2 P F")),
+        {},
+    ),
+    "embedding": lambda: (jgw.embedding.prepare(RING, [0, 1] * 4, method="note"), {}),
+    "basins": lambda: (jgw.basins.prepare(SIGNALS), {"bandwidth": 1.0}),
+}
+
+
+@pytest.mark.parametrize("method", TRAINING)
+def test_training_lowers_for_accelerators(method):
+    problem, options = TRAINING[method]()
+    traced = jax.jit(lambda problem: getattr(jgw, method).train(problem, **options)).trace(problem)
+    for platform in ("cuda", "tpu"):
+        assert "callback" not in traced.lower(lowering_platforms=(platform,)).as_text()

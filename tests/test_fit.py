@@ -191,6 +191,8 @@ def test_a_sweep_equals_a_loop_and_saves(tmp_path):
     swept = jax.vmap(train)(np.array([1.0, 50.0, -1.0]), np.array([0.01, 0.1, 0.1]))
     jgw.save(tmp_path / "swept.npz", swept)
     x = np.arange(20.0)
+    with pytest.raises(ValueError, match="sweep"):
+        wv.compress(swept, x)
     coeffs = jax.vmap(wv.analysis, (0, None))(jgw.load(tmp_path / "swept.npz"), x)
     for i, setting in enumerate([(1.0, 0.01), (50.0, 0.1)]):
         single = train(*setting)

@@ -82,6 +82,9 @@ def test_a_graph_is_immutable_and_shares_nothing_with_its_input():
         (lambda: from_edges([(0, 1), (-1, 1)]), "1-based"),
         (lambda: jgw.graph.from_mesh(np.eye(3), [(1, 2, 3)]), "1-based"),
         (lambda: from_edges([(0, 1.5)]), "whole"),
+        (lambda: from_edges([(773869, 767541)]), "labels="),
+        (lambda: from_adjacency(np.ma.masked_equal(P3, 1)), "nan"),
+        (lambda: from_networkx(nx.path_graph(3), weight="typo"), "typo"),
         (lambda: from_edges([[0, 1, 2], [1, 2, 3]]), "transpose"),
         (lambda: from_points(np.eye(3), k=3), "k is 3"),
         (lambda: from_points([[0.0], [np.nan], [1.0]], k=1), "point 1"),
@@ -167,6 +170,45 @@ def test_labelled_builder_input_is_matched_by_label():
     lat, lon = pd.Series({"a": 1.0, "b": 2.0}), pd.Series({"b": 20.0, "a": 10.0})
     graph = from_latlon(lat=lat, lon=lon, k=1)
     assert graph.labels == ("a", "b") and graph.coords.tolist() == [[10, 1], [20, 2]]
+
+
+def test_labels_are_never_read_by_position():
+    graph, rows = from_edges([("a", "b"), ("b", "c")]), [pd.Series({"c": 3, "b": 2, "a": 1})] * 2
+    assert_array_equal(align(graph, rows), [[1, 2, 3]] * 2)
+    points = pd.DataFrame({"lat": [1.0, 2, 3], "lon": [4.0, 5, 6]}, index=list("abc"))
+    assert from_points(points, 1, labels="cab").coords[0].tolist() == [3, 6]
+    assert from_latlon(lat=points.lat, lon=points.lon, k=1, labels="cab").coords[0].tolist() == [
+        6,
+        3,
+    ]
+    assert from_edges([(700, 500), (500, 900)], labels=[500, 700, 900]).degrees.tolist() == [
+        2,
+        1,
+        1,
+    ]
+    assert jgw.graph.subgraph(graph, ["c", "b"]).labels == ("c", "b")
+    assert jgw.graph.subgraph(graph, [0, 1, 1]).labels == ("b", "c")
+
+
+@pytest.mark.parametrize(
+    "call",
+    [
+        jgw.graph.laplacian,
+        jgw.spectral.basis,
+        jgw.spectral.chebyshev,
+        jgw.wavelets.fit,
+        jgw.nn.hierarchy,
+        jgw.plot.signal,
+        lambda wrong: jgw.embedding.fit(wrong, [0, 1, -1]),
+        lambda wrong: jgw.embedding.cluster(wrong, 2),
+        lambda wrong: jgw.wavelets.compress(wrong, np.ones(3)),
+        lambda wrong: jgw.nn.predict(wrong, np.ones(3)),
+        lambda wrong: jgw.basins.denoise(wrong, np.ones(3)),
+    ],
+)
+def test_a_first_argument_of_the_wrong_type_names_the_right_one(call):
+    with pytest.raises(TypeError, match=r"networkx Graph, but must be a \w+ from"):
+        call(nx.path_graph(3))
 
 
 def test_bundled_data():

@@ -41,6 +41,11 @@ def test_graphs_come_back_whole(graph, tmp_path):
         assert_array_equal(getattr(loaded, field), getattr(graph, field))
 
 
+def test_masked_entries_stay_missing(tmp_path):
+    jgw.save(tmp_path / "m.npz", np.ma.masked_equal([1, -999], -999))
+    assert_array_equal(jgw.load(tmp_path / "m.npz"), [1, np.nan])
+
+
 def test_version_1_opens():
     saved = jgw.load(Path(__file__).parent / "saved" / "wavelets_v1.npz")
     w, x = saved["wavelets"], saved["signal"]

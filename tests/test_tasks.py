@@ -156,6 +156,17 @@ def test_denoising_keeps_a_spike_and_a_jump():
     assert rmse(wv.denoise(plain(), NOISY + clean - X, 2.0) - clean + X) < rmse(NOISY)
 
 
+@pytest.mark.parametrize("scale", [1e-6, 1e6])
+def test_signals_need_not_have_the_training_scale(scale):
+    w = plain()
+    assert_allclose(wv.inpaint(w, scale * X, MISSING) / scale, wv.inpaint(w, X, MISSING), atol=0.05)
+    assert_allclose(wv.denoise(w, scale * NOISY) / scale, wv.denoise(w, NOISY), atol=0.01)
+
+
+def test_an_error_against_nan_is_nan():
+    assert np.isnan(wv.relative_error([[1, 1], [1, 2]], np.full((2, 2), np.nan))).all()
+
+
 def test_masks_of_every_kind_agree():
     expected = wv.inpaint(plain(), np.where(MISSING, np.nan, X))
     for args in [(X, MISSING), (X, MISSING.astype(int)), (np.ma.array(X, mask=MISSING),)]:

@@ -12,7 +12,7 @@ import jax.numpy as jnp
 import numpy as np
 
 from jgw.blocks import map_blocks
-from jgw.checks import as_floats, is_traced
+from jgw.checks import as_floats, is_traced, require
 from jgw.pytree import PyTree, static
 
 __all__ = ["Report", "Support", "novelty", "support"]
@@ -157,6 +157,7 @@ def height_at(model: Support, level: Any) -> jax.Array:
 
 def as_patterns(model: Support, pattern: Any, name: str) -> jax.Array:
     """``pattern`` as floats of shape ``(..., n_features)``, for one model."""
+    require(model, Support, "model", "jgw.basins.fit")
     if model.mean.ndim != 1:
         raise ValueError("model holds a whole sweep; call this under jax.vmap, or pick one model.")
     array = as_floats(pattern, name)

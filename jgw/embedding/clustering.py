@@ -7,6 +7,7 @@ import numpy as np
 from jgw.checks import one_of, whole
 from jgw.embedding.eigenvectors import embed, top_eigenvectors
 from jgw.graph import Graph
+from jgw.graph.core import require_graph
 
 __all__ = ["cluster"]
 
@@ -30,6 +31,7 @@ def cluster(graph: Graph, n_clusters: int, *, kind: str | None = None, seed: int
     >>> cluster(jgw.graph.grid(1, 6), 2)
     array([0, 0, 0, 1, 1, 1])
     """
+    require_graph(graph)
     one_of(kind, "kind", [None, "normalized", "regularized", "adjacency"])
     k = whole(n_clusters, "n_clusters", 1, graph.n_vertices)
     if k == 1:

@@ -8,6 +8,7 @@ from scipy.sparse.linalg import lobpcg
 
 from jgw.checks import one_of, whole
 from jgw.graph import Graph, eigenpairs
+from jgw.graph.core import require_graph
 
 __all__ = ["embed"]
 
@@ -32,6 +33,7 @@ def embed(graph: Graph, dimension: int, *, kind: str = "normalized") -> np.ndarr
     >>> embed(jgw.graph.cycle(4), 1, kind="adjacency").round(6).T
     array([[0.5, 0.5, 0.5, 0.5]])
     """
+    require_graph(graph)
     one_of(kind, "kind", KINDS)
     dimension = whole(dimension, "dimension", 1, graph.n_vertices)
     if kind == "normalized":

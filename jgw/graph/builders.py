@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 import scipy.sparse as sp
 
-from jgw.checks import is_labelled, one_of, whole
+from jgw.checks import as_numpy, is_labelled, one_of, whole
 from jgw.graph.core import Graph, by_label, positions
 from jgw.sparse import Entries
 
@@ -44,7 +44,7 @@ def from_adjacency(
     one_of(symmetrize, "symmetrize", [None, *_SYMMETRIZE])
     if hasattr(adjacency, "columns"):
         adjacency, labels = _read_frame(adjacency, labels)
-    adjacency = adjacency if sp.issparse(adjacency) else np.asarray(adjacency)
+    adjacency = adjacency if sp.issparse(adjacency) else as_numpy(adjacency)
     shape = adjacency.shape
     if len(shape) != 2 or not 0 < shape[0] == shape[1]:
         raise ValueError(f"adjacency has shape {shape}, but must be square and not empty.")
@@ -69,7 +69,8 @@ def from_edges(
     """A graph from undirected edges, listed in one direction or both.
 
     Args:
-        edges: ``(n_edges, 2)``. Numbers are positions, from 0. Strings are labels.
+        edges: ``(n_edges, 2)``. Numbers are positions, from 0, unless they run beyond the vertices
+            and are all among ``labels``. Strings are labels.
         weights: ``(n_edges,)``, by default 1.
         n_vertices: by default the number of labels, or the highest position plus one.
         repeats: how to combine an edge that is listed with different weights: ``"max"``,
@@ -89,7 +90,10 @@ def from_edges(
         )
     if edges.dtype == object and all(isinstance(end, int | np.integer) for end in edges.flat):
         edges = edges.astype(int)
-    if edges.dtype.kind in "OSU":
+    labels = None if labels is None else _read_labels(labels, len(labels))
+    if edges.dtype.kind in "OSU" or (
+        labels and edges.max(initial=0) >= len(labels) and set(edges.flat) <= set(labels)
+    ):
         ends = edges.ravel().tolist()
         labels = list(dict.fromkeys(ends) if labels is None else labels)
         position = positions(labels, "labels")
@@ -99,9 +103,14 @@ def from_edges(
     if n_vertices is None:
         sized = [len(given) for given in (labels, coords, vertex_weights) if given is not None]
         n_vertices = sized[0] if sized else int(np.nanmax(edges, initial=-1)) + 1
+        if not sized and n_vertices > 100 + 10 * edges.size:
+            raise ValueError(
+                f"edges would leave nearly all of {n_vertices} vertices isolated; if its numbers "
+                "are names, pass labels=np.unique(edges), and otherwise n_vertices=."
+            )
     n = whole(n_vertices, "n_vertices", 1)
     edges, labels = _read_ids(edges, n, "edges"), _read_labels(labels, n)
-    weights = np.ones(len(edges)) if weights is None else np.asarray(weights, dtype=float)
+    weights = np.ones(len(edges)) if weights is None else as_numpy(weights).astype(float)
     if weights.shape != (len(edges),):
         raise ValueError(f"weights has shape {weights.shape}, but there are {len(edges)} edges.")
     upper = _merge(edges.min(axis=1), edges.max(axis=1), weights, n, repeats, labels)
@@ -134,7 +143,10 @@ def from_networkx(
     triples = [(position[u], position[v], d.get(weight, 1)) for u, v, d in network.edges(data=True)]
     rows, columns, weights = np.array(triples, dtype=float).reshape(-1, 3).T
     w = _merge(rows.astype(int), columns.astype(int), weights, len(labels), repeats, labels)
-    if coords is None and all("pos" in data for _, data in network.nodes(data=True)):
+    named = weight in (None, "weight") or any(weight in d for *_, d in network.edges(data=True))
+    if triples and not named:
+        raise ValueError(f"weight is {weight!r}, but no edge has an attribute of that name.")
+    if coords is None and all(np.ndim(pos) == 1 for _, pos in network.nodes(data="pos")):
         coords = dict(network.nodes(data="pos"))
     return from_adjacency(
         w if network.is_directed() else w + w.T,

@@ -9,7 +9,7 @@ import numpy as np
 import scipy.sparse as sp
 from scipy.sparse.csgraph import connected_components
 
-from jgw.checks import as_numpy, check_last_axis, is_labelled
+from jgw.checks import as_numpy, check_last_axis, is_labelled, require, whole
 
 __all__ = ["Graph", "align", "components", "subgraph"]
 
@@ -67,9 +67,26 @@ class Graph:
         )
 
 
+def require_graph(graph: Any) -> Graph:
+    """``graph``, which must be one."""
+    require(
+        graph, Graph, "graph", "a builder in jgw.graph, such as from_adjacency or from_networkx"
+    )
+    return graph
+
+
+def position_of(graph: Graph, vertex: Any) -> int:
+    """The position of a vertex that is given by its label, or else by its position."""
+    if vertex in (require_graph(graph).labels or ()):
+        return tuple(graph.labels or ()).index(vertex)
+    if not isinstance(vertex, int | np.integer):
+        raise ValueError(f"vertex is {vertex!r}, which is not among the graph's labels.")
+    return whole(vertex, "vertex", 0, graph.n_vertices - 1)
+
+
 def components(graph: Graph) -> np.ndarray:
     """``(n_vertices,)`` the connected component of each vertex, numbered from 0."""
-    return connected_components(graph.adjacency, directed=False)[1]
+    return connected_components(require_graph(graph).adjacency, directed=False)[1]
 
 
 def align(graph: Graph, data: Any, *, fill: Any = None, name: str = "data") -> np.ndarray:
@@ -89,6 +106,7 @@ def align(graph: Graph, data: Any, *, fill: Any = None, name: str = "data") -> n
     >>> align(path, {"c": 3.0, "a": 1.0}, fill=np.nan)
     array([ 1., nan,  3.])
     """
+    require_graph(graph)
     if is_labelled(data):
         return by_label(graph.labels or range(graph.n_vertices), data, name, fill)
     values = as_numpy(data)
@@ -97,11 +115,13 @@ def align(graph: Graph, data: Any, *, fill: Any = None, name: str = "data") -> n
 
 
 def subgraph(graph: Graph, vertices: Any) -> Graph:
-    """The graph induced on ``vertices``: distinct positions, or a boolean mask."""
-    n = graph.n_vertices
+    """The graph induced on ``vertices``: a mask, distinct positions, or string labels."""
+    n = require_graph(graph).n_vertices
     vertices = align(graph, vertices, name="vertices") if is_labelled(vertices) else vertices
     index = np.asarray(vertices)
-    if index.dtype == bool:
+    if index.dtype.kind in "OU":
+        index = np.array([position_of(graph, vertex) for vertex in index.tolist()])
+    elif index.dtype == bool or (index.shape == (n,) and n > 2 and np.isin(index, (0, 1)).all()):
         index = np.flatnonzero(align(graph, index, name="vertices"))
     if index.ndim != 1 or not 0 < len(np.intersect1d(index, np.arange(n))) == len(index):
         raise ValueError(f"vertices must be a boolean mask, or distinct positions in 0..{n - 1}.")
@@ -122,6 +142,10 @@ def subgraph(graph: Graph, vertices: Any) -> Graph:
 
 def by_label(labels: Sequence[Hashable], data: Any, name: str, fill: Any = None) -> np.ndarray:
     """The values of labelled ``data`` in the order of ``labels``, which make the last axis."""
+    if isinstance(data, list | tuple):
+        return np.array(
+            [by_label(labels, row, name, fill) if is_labelled(row) else row for row in data]
+        )
     if isinstance(data, Mapping):
         keys, values = list(data), np.moveaxis(np.asarray(list(data.values())), 0, -1)
     else:

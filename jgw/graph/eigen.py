@@ -11,7 +11,7 @@ from scipy.sparse.csgraph import dijkstra
 from scipy.sparse.linalg import LinearOperator, cg, eigsh, splu
 
 from jgw.checks import one_of, whole
-from jgw.graph.core import Graph, components
+from jgw.graph.core import Graph, components, require_graph
 from jgw.graph.laplacians import KINDS, laplacian, positive_degrees
 
 __all__ = ["eigenpairs"]
@@ -40,6 +40,7 @@ def eigenpairs(
     >>> eigenpairs(jgw.graph.grid(1, 3))[0].round(6)
     array([0., 1., 3.])
     """
+    require_graph(graph)
     one_of(kind, "kind", KINDS)
     n = graph.n_vertices
     k = n if k is None else whole(k, "k", 1, n)

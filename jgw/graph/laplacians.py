@@ -4,7 +4,7 @@ import numpy as np
 import scipy.sparse as sp
 
 from jgw.checks import one_of
-from jgw.graph.core import Graph
+from jgw.graph.core import Graph, require_graph
 
 __all__ = ["laplacian"]
 
@@ -22,6 +22,7 @@ def laplacian(graph: Graph, kind: str = "combinatorial") -> sp.csr_array:
     array([[ 1., -1.],
            [-1.,  1.]])
     """
+    require_graph(graph)
     one_of(kind, "kind", KINDS)
     matrix = sp.diags_array(graph.degrees) - graph.adjacency
     if kind == "normalized":

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 import scipy.sparse as sp
 
-from jgw.checks import is_labelled, one_of, whole
+from jgw.checks import as_numpy, is_labelled, one_of, whole
 from jgw.graph.builders import from_adjacency
 from jgw.graph.core import Graph, by_label
 
@@ -36,8 +36,9 @@ def from_points(
     [[0, 1], [1, 2]]
     """
     if hasattr(points, "columns"):
-        labels = list(points.index) if labels is None else labels
-    points = np.asarray(points, dtype=float)
+        keys, labels = _order(list(points.index), labels)
+        points = by_label(keys, points.T, "points").T if keys != list(points.index) else points
+    points = as_numpy(points).astype(float)
     if points.ndim != 2:
         raise ValueError(f"points has shape {points.shape}, but must be (n_points, n_dimensions).")
     w = _weigh(*_nearest(points, k), weights)
@@ -60,10 +61,10 @@ def from_latlon(
     ``coords`` holds longitude and latitude as given. The index of a Series gives the labels.
     """
     if is_labelled(lat):
-        keys = list(lat.keys())
-        lon = by_label(keys, lon, "lon") if is_labelled(lon) else lon
-        lat, labels = by_label(keys, lat, "lat"), keys if labels is None else labels
-    lat, lon = np.asarray(lat, dtype=float), np.asarray(lon, dtype=float)
+        lon = lon if is_labelled(lon) else dict(zip(lat.keys(), lon, strict=True))
+        keys, labels = _order(list(lat.keys()), labels)
+        lat, lon = by_label(keys, lat, "lat"), by_label(keys, lon, "lon")
+    lat, lon = as_numpy(lat).astype(float), as_numpy(lon).astype(float)
     if lat.ndim != 1 or lat.shape != lon.shape:
         raise ValueError(f"lat and lon have shapes {lat.shape} and {lon.shape}, not both (n,).")
     if (abs(lat) > 90).any():
@@ -81,6 +82,13 @@ def from_latlon(
         w, symmetrize="max", vertex_weights=vertex_weights, labels=labels, coords=coords
     )
     return replace(graph, geographic=True)
+
+
+def _order(keys: list, labels: Any) -> tuple[list, list]:
+    """The order to read labelled points in, and their labels, which may reorder or rename them."""
+    labels = keys if labels is None else list(labels)
+    reorders = set(labels) == set(keys) and keys != list(range(len(keys)))
+    return labels if reorders else keys, labels
 
 
 def _nearest(points: np.ndarray, k: int) -> tuple[np.ndarray, np.ndarray]:

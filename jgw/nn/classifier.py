@@ -8,7 +8,7 @@ import jax.numpy as jnp
 import numpy as np
 
 from jgw.blocks import map_blocks
-from jgw.checks import as_signal, is_traced
+from jgw.checks import as_signal, is_traced, require
 from jgw.nn.pooling import Hierarchy
 from jgw.pytree import PyTree, static
 
@@ -59,6 +59,7 @@ def logits(model: Classifier, signal: Any) -> jax.Array:
 
     A model that was trained on signals with several maps takes ``(..., n_maps, n_vertices)``.
     """
+    require(model, Classifier, "model", "jgw.nn.fit")
     if jnp.ndim(model.report.loss):
         raise ValueError(f"model is a sweep, {model}; use jax.vmap, or pick one by jax.tree.map.")
     signal = as_signal(signal, model.hierarchy.sizes[0])

@@ -12,6 +12,7 @@ from jgw import sparse, spectral
 from jgw.blocks import along_vertices
 from jgw.checks import as_signal, in_range, one_of, whole
 from jgw.graph import Graph, coarsening
+from jgw.graph.core import require_graph
 from jgw.pytree import PyTree
 from jgw.spectral import Basis, Chebyshev
 
@@ -81,6 +82,7 @@ def hierarchy(
     >>> hierarchy(jgw.graph.cycle(16), method="kron")
     Hierarchy(vertices=16 → 8 → 4; Basis, Basis)
     """
+    require_graph(graph)
     one_of(method, "method", ["amg", "kron"])
     band, rng = in_range(band, "band", 0, 1, strict=True), np.random.default_rng(seed)
     domains: list[Basis | Chebyshev] = []

@@ -10,6 +10,7 @@ import optax
 
 from jgw.checks import as_signal, is_labelled, whole
 from jgw.graph import Graph, align
+from jgw.graph.core import require_graph
 from jgw.nn.network import GraphCNN
 from jgw.nn.pooling import Hierarchy, hierarchy
 from jgw.pytree import PyTree, static
@@ -116,8 +117,7 @@ def prepare(
 
 def _default_hierarchy(graph: Graph, network: linen.Module, seed: int) -> Hierarchy:
     """Pool hard enough to leave the dense layers some 64 vertices; a step keeps about a quarter."""
-    if not isinstance(graph, Graph):
-        raise TypeError(f"graph is a {type(graph).__name__}; build one with jgw.graph.")
+    require_graph(graph)
     if not isinstance(network, GraphCNN):
         raise TypeError("a network of your own needs jgw.nn.hierarchy(graph) in place of graph.")
     n_levels = max(network.n_levels, 1)
@@ -127,8 +127,13 @@ def _default_hierarchy(graph: Graph, network: linen.Module, seed: int) -> Hierar
 
 
 def _read(graph: Any, n_vertices: int, signals: Any, labels: Any) -> tuple[np.ndarray, np.ndarray]:
-    if hasattr(signals, "columns") and is_labelled(labels):
+    if (
+        hasattr(signals, "columns")
+        and is_labelled(labels)
+        and list(labels.keys()) != list(signals.index)
+    ):
         labels = [labels[row] for row in signals.index]
+    labels = list(labels.values()) if isinstance(labels, dict) else labels
     if isinstance(graph, Graph):
         signals = align(graph, signals, name="signals")
     x, y = np.asarray(as_signal(signals, n_vertices, "signals")), np.asarray(labels)

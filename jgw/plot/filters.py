@@ -8,7 +8,8 @@ import numpy as np
 
 from jgw import spectral
 from jgw.checks import as_signal, whole
-from jgw.graph import Graph, align, from_adjacency
+from jgw.graph import Graph, from_adjacency
+from jgw.graph.core import position_of
 from jgw.plot.signals import axes, layout, signal
 from jgw.spectral.filters import Domain, Response
 
@@ -39,11 +40,13 @@ def response(domain: Domain, response: Response, *, ax: Any = None, **style: Any
 def footprint(
     graph: Graph, domain: Domain, response: Response, vertex: Any, *, ax: Any = None, **style: Any
 ) -> Any:
-    """Draw what a filter makes of an impulse at ``vertex``: its label, or else its number.
+    """Draw what a filter makes of an impulse at ``vertex``: its label, or else its position.
 
     ``style`` is passed to `signal`.
     """
-    spread = spectral.filter(domain, align(graph, {vertex: 1}, fill=0, name="vertex"), response)
+    spread = spectral.filter(
+        domain, np.arange(graph.n_vertices) == position_of(graph, vertex), response
+    )
     return signal(graph, spread, ax=ax, **{"centered": True, **style})
 
 

@@ -6,8 +6,9 @@ from typing import Any
 import numpy as np
 
 from jgw import wavelets
-from jgw.checks import one_of, whole
+from jgw.checks import one_of
 from jgw.graph import Graph
+from jgw.graph.core import position_of
 from jgw.plot.signals import axes, signal
 
 __all__ = ["basis_function", "error_curves", "partition"]
@@ -27,19 +28,20 @@ def basis_function(
     graph: Graph,
     w: wavelets.Wavelets,
     level: int,
-    vertex: int,
+    vertex: Any,
     *,
     kind: str = "scaling",
     ax: Any = None,
     **style: Any,
 ) -> Any:
-    """Draw the basis function of the region that holds ``vertex``, a position, at ``level``.
+    """Draw the basis function of the region that holds ``vertex`` at ``level``.
 
+    ``vertex`` is a label, or else a position.
     ``kind`` is ``"scaling"``, or ``"wavelet"`` for the first wavelet that refines the region. If
     the region passes down whole, that wavelet lies at a finer level, which the title gives.
     """
     one_of(kind, "kind", ["scaling", "wavelet"])
-    region = wavelets.partition(w, level)[whole(vertex, "vertex", 0, w.n_vertices - 1)]
+    region = wavelets.partition(w, level)[position_of(graph, vertex)]
     if kind == "scaling":
         values, title = (
             wavelets.scaling_function(w, level, region),

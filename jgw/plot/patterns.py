@@ -17,10 +17,19 @@ if TYPE_CHECKING:
 __all__ = ["basins", "classes", "embedding", "images"]
 
 
-def classes(graph: Graph, model: "Classifier", *, ax: Any = None, title: str | None = None) -> Any:
-    """Colour each vertex by its predicted class. One that no label reaches is a grey cross."""
-    colors = np.where(model.reached, np.argmax(model.logits, axis=-1), np.nan)
-    return signal(graph, colors, ax=ax, title=title, colorbar=False, **_palette(len(model.classes)))
+def classes(graph: Graph, model: Any, *, ax: Any = None, title: str | None = None) -> Any:
+    """Colour each vertex by its class. One that no label reaches is a grey cross.
+
+    ``model`` is a fitted classifier, or one class a vertex, as from `jgw.embedding.cluster`.
+    """
+    if hasattr(model, "logits"):
+        ids, colors = (
+            model.classes,
+            np.where(model.reached, np.argmax(model.logits, axis=-1), np.nan),
+        )
+    else:
+        ids, colors = np.unique(align(graph, model, name="model"), return_inverse=True)
+    return signal(graph, colors, ax=ax, title=title, colorbar=False, **_palette(len(ids)))
 
 
 def embedding(

@@ -7,9 +7,9 @@ import numpy as np
 from matplotlib.collections import PolyCollection
 from matplotlib.colors import CenteredNorm
 
-from jgw.graph import Graph, align, components
-from jgw.graph.eigen import nonzero_eigenpairs
-from jgw.graph.laplacians import positive_degrees
+from jgw.graph import Graph, align
+from jgw.graph.core import require_graph
+from jgw.plot.placement import by_distance
 
 __all__ = ["signal"]
 
@@ -29,7 +29,7 @@ def signal(
     """Draw one signal on its graph, or the graph alone. A NaN is a grey cross.
 
     A mesh is drawn as a surface seen along its last axis. A graph without coordinates is laid
-    out by its lowest eigenvectors.
+    out by the distances along its edges.
 
     Args:
         graph: the graph.
@@ -40,6 +40,7 @@ def signal(
         centered: use a diverging colour map, white at zero.
         **style: passed to matplotlib, such as ``cmap``, ``vmin`` and ``vmax``.
     """
+    require_graph(graph)
     values = np.zeros(graph.n_vertices) if signal is None else align(graph, signal, name="signal")
     if values.ndim != 1:
         raise ValueError(f"signal has shape {values.shape}; pick one signal to draw.")
@@ -66,12 +67,7 @@ def layout(graph: Graph) -> np.ndarray:
     """``(n_vertices, 3)`` positions."""
     points = graph.coords
     if points is None:
-        component = components(graph)
-        points = nonzero_eigenpairs(graph, positive_degrees(graph), 2)[1]
-        points = np.pad(
-            points / abs(points).max(initial=1e-300), ((0, 0), (0, 2 - points.shape[1]))
-        )
-        points += 2.5 * np.column_stack(np.divmod(component, int(np.sqrt(component.max())) + 1))
+        points = by_distance(graph)
     points = np.pad(points[:, :3], ((0, 0), (0, max(0, 3 - points.shape[1]))))
     if graph.geographic and np.ptp(points[:, 0] % 360) < np.ptp(points[:, 0]) - 1:
         points[:, 0] %= 360  # keep a network that spans the date line in one piece
@@ -102,7 +98,9 @@ def _surface(ax: Any, graph: Graph, points: np.ndarray, values: np.ndarray, styl
     light = 0.45 + 0.55 * abs(normal[:, 2]) / np.maximum(np.linalg.norm(normal, axis=1), 1e-300)
     scale = plt.cm.ScalarMappable(style.pop("norm", None), style.pop("cmap", None))
     scale.set_clim(style.pop("vmin", None), style.pop("vmax", None))
-    shade = np.ma.masked_invalid(values[faces].mean(axis=1))
+    shade = np.ma.masked_invalid(
+        np.sort(values[faces])[:, faces.shape[1] // 2] + 0 * values[faces].sum(axis=1)
+    )
     colors = (
         np.where(np.ma.getmaskarray(shade)[:, None], 0.6, scale.to_rgba(shade)[:, :3])
         * light[:, None]

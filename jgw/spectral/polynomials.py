@@ -12,6 +12,7 @@ from jgw import sparse
 from jgw.blocks import Kernel, along_vertices
 from jgw.checks import one_of, whole
 from jgw.graph import Graph, laplacian
+from jgw.graph.core import require_graph
 from jgw.graph.laplacians import KINDS
 from jgw.pytree import PyTree, static
 from jgw.spectral.fourier import mass, upper_bound
@@ -58,6 +59,7 @@ def chebyshev(graph: Graph, order: int = 30, *, kind: str = "combinatorial") -> 
     >>> float(chebyshev(jgw.graph.cycle(20)).bound)
     4.0
     """
+    require_graph(graph)
     one_of(kind, "kind", KINDS)
     order, bound = whole(order, "order", 1, 1000), upper_bound(graph, kind)
     symmetric = laplacian(graph, "normalized" if kind == "random_walk" else kind)

@@ -10,7 +10,7 @@ import numpy as np
 from jgw.blocks import map_blocks
 from jgw.checks import as_signal, in_range, is_traced, whole
 from jgw.wavelets.lifting import analysis, synthesis
-from jgw.wavelets.model import Wavelets
+from jgw.wavelets.model import Wavelets, size_of
 from jgw.wavelets.selection import largest
 
 __all__ = ["Compact", "compress", "decode", "encode", "error_curve", "relative_error"]
@@ -42,9 +42,7 @@ def compress(w: Wavelets, signal: Any, keep: Any = 0.1, *, refine: int = 0) -> j
     >>> compress(w, [1.0, 3.0, 6.0, 6.0], keep=0.5)
     Array([2., 2., 6., 6.], dtype=float32)
     """
-    return _compress(
-        w, as_signal(signal, w.n_vertices), _fraction(keep), whole(refine, "refine", 0)
-    )
+    return _compress(w, as_signal(signal, size_of(w)), _fraction(keep), whole(refine, "refine", 0))
 
 
 def encode(w: Wavelets, signal: Any, keep: float = 0.1, *, refine: int = 0) -> Compact:
@@ -53,12 +51,13 @@ def encode(w: Wavelets, signal: Any, keep: float = 0.1, *, refine: int = 0) -> C
         raise TypeError("keep sets the shape of the result, so it cannot be traced; use compress.")
     with jax.ensure_compile_time_eval():
         k = int(_count(w, _fraction(keep)))
-    return _encode(w, as_signal(signal, w.n_vertices), k, whole(refine, "refine", 0))
+    return _encode(w, as_signal(signal, size_of(w)), k, whole(refine, "refine", 0))
 
 
 def decode(w: Wavelets, compact: Compact) -> jax.Array:
     """The signals ``(..., n_vertices)`` of an `encode` result."""
     indices, values = compact
+    size_of(w)
     if not is_traced(indices):
         in_range(np.max(indices, initial=0), "the highest index", 0, w.n_vertices - 1)
         in_range(np.min(indices, initial=0), "the lowest index", 0)
@@ -75,13 +74,14 @@ def relative_error(signal: Any, estimate: Any) -> jax.Array:
     gap = signal - as_signal(estimate, signal.shape[-1], "estimate")
     error, size = (((part / unit) ** 2).sum(axis=-1) for part in (gap, centred))
     positive = varies[..., 0] & (error != 0)
-    return positive * jnp.sqrt(jnp.where(positive, error, 1) / jnp.where(positive, size, 1))
+    ratio = jnp.where(positive, error, 1) / jnp.where(positive, size, 1)
+    return jnp.where(positive, jnp.sqrt(ratio), 0 * error)
 
 
 def error_curve(w: Wavelets, signal: Any, keeps: Any, *, refine: int = 0) -> jax.Array:
     """The mean `relative_error` of `compress` over the signals, for each fraction in ``keeps``."""
     keeps = jnp.asarray(in_range(keeps, "keeps", 0, 1, hint="for 10%, pass 0.1"))
-    return _error_curve(w, as_signal(signal, w.n_vertices), keeps, whole(refine, "refine", 0))
+    return _error_curve(w, as_signal(signal, size_of(w)), keeps, whole(refine, "refine", 0))
 
 
 def _fraction(keep: Any) -> Any:

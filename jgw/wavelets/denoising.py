@@ -9,7 +9,7 @@ import jax.numpy as jnp
 from jgw.blocks import map_blocks
 from jgw.checks import as_signal, in_range, one_of
 from jgw.wavelets.lifting import analysis, synthesis
-from jgw.wavelets.model import Wavelets
+from jgw.wavelets.model import Wavelets, size_of
 from jgw.wavelets.statistics import level_sums
 
 __all__ = ["denoise", "noise_level"]
@@ -40,13 +40,13 @@ def denoise(
                 "threshold needs rule='soft' or rule='hard'; the Wiener rule has none."
             )
         threshold = in_range(threshold, "threshold", 0)
-    signal = as_signal(signal, w.n_vertices)
+    signal = as_signal(signal, size_of(w))
     return _denoise(w, signal, per_signal(sigma, signal), threshold, rule)
 
 
 def noise_level(w: Wavelets, signal: Any) -> jax.Array:
     """The likeliest deviation of white noise in each signal, ``(..., n_vertices) -> (...)``."""
-    return _noise_level(w, as_signal(signal, w.n_vertices))
+    return _noise_level(w, as_signal(signal, size_of(w)))
 
 
 def per_signal(sigma: Any, signal: jax.Array) -> jax.Array | None:

@@ -9,6 +9,7 @@ from jax.sharding import Mesh
 
 from jgw.checks import in_range, is_traced, one_of, whole
 from jgw.graph import Graph, components
+from jgw.graph.core import require_graph
 from jgw.graph.laplacians import positive_degrees
 from jgw.progress import progress_bar
 from jgw.pytree import PyTree
@@ -64,8 +65,7 @@ def fit(
         **options: passed to `train`, such as ``progress=False``.
     """
     problem = prepare(graph, signals, method=method, tree=tree, hops=hops, width=width, seed=seed)
-    options.setdefault("key", jax.random.key(seed))
-    return train(problem, **options)
+    return train(problem, seed=seed, **options)
 
 
 def haar(graph: Graph, *, method: str = "adaptive", tree: Any = None, seed: int = 0) -> Wavelets:
@@ -85,8 +85,7 @@ def prepare(
     seed: int = 0,
 ) -> Problem:
     """The host half of `fit`: check the signals, and build the tree and the links."""
-    if not isinstance(graph, Graph):
-        raise TypeError(f"graph is a {type(graph).__name__}; build one with jgw.graph.from_*.")
+    require_graph(graph)
     one_of(method, "method", _DEFAULTS)
     hops = whole(_or_default(hops, "hops", method), "hops", 0)
     width = None if width is None else whole(width, "width", 1)
@@ -120,11 +119,11 @@ def train(
     max_iter: int | None = None,
     steps: int | None = None,
     learning_rate: Any = None,
-    key: jax.Array | None = None,
+    seed: Any = 0,
     mesh: Mesh | None = None,
     progress: bool = True,
 ) -> Wavelets:
-    """The pure half of `fit`. `jax.vmap` sweeps ``ridge``, ``smoothing``, the rate and the key.
+    """The pure half of `fit`. `jax.vmap` sweeps ``ridge``, ``smoothing``, the rate and the seed.
 
     Args:
         problem: from `prepare`.
@@ -134,7 +133,7 @@ def train(
         steps: of joint training, rounded up to hundreds. By default up to 6000, by the amount of
             data, and none for the paper, under 100 signals or over about 17,000 vertices.
         learning_rate: of Adam in joint training: 0.003 to 0.02, by the amount of data.
-        key: draws its batches.
+        seed: an integer, which draws its batches.
         mesh: split the signals over these devices, as from `jgw.parallel.mesh`.
         progress: show a bar during a long fit. It is silent under a JAX transformation.
     """
@@ -152,7 +151,7 @@ def train(
     if learning_rate is None:
         learning_rate = np.clip(2.5e-5 * n_signals, 0.003, 0.02)
     rate = in_range(learning_rate, "learning_rate", 0)
-    args = problem, objective, rate, jax.random.key(0) if key is None else key
+    args = problem, objective, rate, jax.random.key(seed)
     if any(np.ndim(value) for value in (*objective, rate)):
         raise ValueError("train takes one number for each option; to try several, use jax.vmap.")
 

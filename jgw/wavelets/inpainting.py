@@ -10,7 +10,7 @@ from jax.scipy.sparse.linalg import cg
 from jgw.checks import as_signal, in_range, is_traced, one_of, whole
 from jgw.wavelets.denoising import per_signal
 from jgw.wavelets.lifting import synthesis
-from jgw.wavelets.model import Wavelets
+from jgw.wavelets.model import Wavelets, size_of
 from jgw.wavelets.multiscale import levels
 
 __all__ = ["Inpainted", "inpaint"]
@@ -57,7 +57,7 @@ def inpaint(
         full_output: return an `Inpainted`, which flags guesses and convergence.
     """
     one_of(method, "method", ["gaussian", "lasso"])
-    signal = as_signal(signal, w.n_vertices)
+    signal = as_signal(signal, size_of(w))
     if missing is not None:
         missing = as_signal(missing, w.n_vertices, "missing")
         if missing.shape not in (signal.shape[-1:], signal.shape):
@@ -124,18 +124,21 @@ def _posterior_mean(
     """
     _, atom_norm, _, mean, spread = (a.astype(x.dtype) for a in w.statistics)
     typical = (spread * atom_norm).at[0].set(0).max() + 1e-30
-    guess, unit, residual = _centre(w, x, seen, synthesis(w, active * mean))
     energy = (spread * atom_norm / typical).at[0].set(1) ** 2
 
+    # The statistics are of standardised signals, so bring them to the observed values' scale.
+    usual = synthesis(w, (active * mean).at[0].set(0))
+    _, unit, varying = _centre(w, x, seen, 0 * x)
+    _, usual_unit, shown = _centre(w, usual / typical, seen, 0 * x)
+    expected = ((usual_unit * shown) ** 2).sum() + seen.mean() * energy[1:].sum()
+    size = unit * jnp.sqrt(((varying**2).sum() + 1e-20) / (expected + 1e-20)).astype(x.dtype)
+    size = jnp.where(seen.sum() > 1, size, typical)
+    guess, unit, residual = _centre(w, x, seen, mean[0] + size * (usual / typical))
+
     # Observations are trusted to a fraction of the finest details, which bounds the conditioning.
-    finest = w.sizes[max(w.n_levels - 2, 0)] if w.n_levels > 1 else 0
-    noise = 0.3 * energy[finest:].mean() + 1e-7
+    noise = 0.3 * energy[(0, *w.sizes)[-2] :].mean() + 1e-7
     if sigma is not None:
-        # Without training signals, the prior has the scale of this signal.
-        seen_scale = unit * jnp.sqrt(
-            (residual**2).sum() / (seen.mean() * energy.sum() + 1e-30) + 1e-12
-        )
-        noise += (sigma[0] / (typical if w.n_signals else seen_scale)) ** 2
+        noise += jnp.minimum(sigma[0] / size, 1e6) ** 2
     deviation = active * jnp.sqrt(energy) / atom_norm
     pattern = (0.5 * active * mean / typical).at[0].set(0)
     energy = jnp.append(active * energy, ((pattern * atom_norm) ** 2).sum())

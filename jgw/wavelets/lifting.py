@@ -11,7 +11,7 @@ import jax
 from jgw.blocks import along_vertices
 from jgw.checks import as_signal
 from jgw.sparse import shear, take
-from jgw.wavelets.model import Wavelets
+from jgw.wavelets.model import Wavelets, size_of
 
 __all__ = ["analysis", "synthesis"]
 
@@ -27,12 +27,12 @@ def analysis(w: Wavelets, signal: Any) -> jax.Array:
     >>> analysis(w, [1.0, 3.0, 6.0, 6.0])
     Array([4., 2., 1., 0.], dtype=float32)
     """
-    return _analysis(w, as_signal(signal, w.n_vertices))
+    return _analysis(w, as_signal(signal, size_of(w)))
 
 
 def synthesis(w: Wavelets, coeffs: Any) -> jax.Array:
     """The signals with these coefficients: the exact inverse of `analysis`."""
-    return _synthesis(w, as_signal(coeffs, w.n_vertices, "coeffs"))
+    return _synthesis(w, as_signal(coeffs, size_of(w), "coeffs"))
 
 
 @jax.jit

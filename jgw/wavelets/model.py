@@ -13,6 +13,7 @@ import jax.numpy as jnp
 import numpy as np
 
 from jgw import sparse
+from jgw.checks import require
 from jgw.pytree import PyTree, static
 from jgw.wavelets.slots import Slots
 
@@ -131,6 +132,14 @@ class Wavelets(PyTree):
         return w.replace(
             statistics=statistics, report=saved["report"], n_signals=saved["n_signals"]
         )
+
+
+def size_of(w: Wavelets) -> int:
+    """The number of vertices of ``w``, which must be one model."""
+    require(w, Wavelets, "w", "jgw.wavelets.fit")
+    if w.vertex.ndim > 1:
+        raise ValueError(f"w is a sweep, {w}; use jax.vmap, or pick one by jax.tree.map.")
+    return w.n_vertices
 
 
 @jax.jit

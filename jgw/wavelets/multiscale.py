@@ -10,7 +10,7 @@ import numpy as np
 from jgw.blocks import along_vertices
 from jgw.checks import in_range, whole
 from jgw.wavelets.lifting import analysis, synthesis, synthesize
-from jgw.wavelets.model import Wavelets
+from jgw.wavelets.model import Wavelets, size_of
 from jgw.wavelets.slots import Slots
 
 __all__ = ["approximation", "levels", "partition", "regions", "scaling_function", "wavelet"]
@@ -39,6 +39,7 @@ def partition(w: Wavelets, level: int | None = None) -> np.ndarray:
 
     Without a level it is the whole tree, ``(n_levels, n_vertices)``, which ``tree=`` accepts.
     """
+    size_of(w)
     tree = [np.asarray(w.slot)]
     for _, parent in Slots(np.asarray(w.vertex), np.asarray(w.parent), w.sizes).merges():
         tree.append(parent[tree[-1]])
@@ -81,5 +82,5 @@ def _scaling_function(w: Wavelets, unit: jax.Array, level: int) -> jax.Array:
 
 def _one_hot(w: Wavelets, index: Any, name: str, limit: int) -> jax.Array:
     index = jnp.asarray(in_range(index, name, 0, limit - 1))[..., None]
-    unit = jax.nn.one_hot(index[..., 0].astype(int), w.n_vertices, dtype=w.volume.dtype)
+    unit = jax.nn.one_hot(index[..., 0].astype(int), size_of(w), dtype=w.volume.dtype)
     return jnp.where(index == jnp.round(index), unit, jnp.nan)

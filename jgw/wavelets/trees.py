@@ -9,7 +9,6 @@ from typing import Any
 import numpy as np
 import scipy.sparse as sp
 
-from jgw.checks import is_labelled
 from jgw.graph import Graph, align, components
 
 __all__ = ["pairing_tree", "read_tree", "two_means_tree"]
@@ -17,8 +16,7 @@ __all__ = ["pairing_tree", "read_tree", "two_means_tree"]
 
 def read_tree(graph: Graph, tree: Any) -> np.ndarray:
     """Check a user's nested labels, and add the root and the vertices if they are left out."""
-    rows = tree if isinstance(tree, list | tuple) and any(map(is_labelled, tree)) else [tree]
-    labels = np.vstack([align(graph, row, name="tree") for row in rows])
+    labels = align(graph, tree, name="tree").reshape(-1, graph.n_vertices)
     if (labels != labels).any():
         raise ValueError("tree holds NaN, but every vertex needs a region at every level.")
     levels = [np.zeros(graph.n_vertices, int)]
