@@ -133,7 +133,7 @@ def _posterior_mean(
     expected = ((usual_unit * shown) ** 2).sum() + seen.mean() * energy[1:].sum()
     size = unit * jnp.sqrt(((varying**2).sum() + 1e-20) / (expected + 1e-20)).astype(x.dtype)
     size = jnp.where(seen.sum() > 1, size, typical)
-    guess, unit, residual = _centre(w, x, seen, mean[0] + size * (usual / typical))
+    guess, unit, residual = _centre(w, x, seen, mean[0] * ~seen.any() + size * (usual / typical))
 
     # Observations are trusted to a fraction of the finest details, which bounds the conditioning.
     noise = 0.3 * energy[(0, *w.sizes)[-2] :].mean() + 1e-7
@@ -164,7 +164,9 @@ def _lasso(
     w: Wavelets, x: jax.Array, seen: jax.Array, penalty: Any, active: jax.Array, max_iter: int
 ) -> tuple:
     """FISTA (Beck and Teboulle 2009) on z, the coefficients times their atoms' norms."""
-    guess, unit, residual = _centre(w, x, seen, jnp.full_like(x, w.statistics.mean[0]))
+    guess, unit, residual = _centre(
+        w, x, seen, jnp.full_like(x, w.statistics.mean[0] * ~seen.any())
+    )
 
     atom_norm = w.statistics.atom_norm.astype(x.dtype)
 
