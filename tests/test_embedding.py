@@ -47,7 +47,9 @@ def test_default_method_matches_a_dense_version(x64):
         values, vectors = np.linalg.eigh(jgw.graph.laplacian(part, "normalized").toarray())
         cut = values[6] if len(values) > 6 else 2.5
         blocks.append(vectors[:, :6] * np.sqrt(np.exp(-3 * values[:6] / cut) - np.exp(-3)))
-    scores, loss = held_out_ridge(normalize(sp.block_diag(blocks).toarray()), labels, 0.5)
+    scores, loss = held_out_ridge(
+        normalize(sp.block_diag(list(map(sp.csr_array, blocks))).toarray()), labels, 0.5
+    )
     np.testing.assert_allclose(model.report.loss, loss, rtol=1e-5)
     ours = np.diff(model.logits)[:, 0]
     theirs = np.diff(scores)[:, 0] + 2 * labels[labels >= 0].mean() - 1
