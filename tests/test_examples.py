@@ -42,6 +42,7 @@ def test_a_quick_reproduction(script, tmp_path):
 
 
 def test_the_quick_benchmarks():
+    pytest.importorskip("pyamg", reason="needs the bench extra")
     assert "| analysis |" in run("-m", "benchmarks", "--quick", "--only", "eager$").stdout
 
 
