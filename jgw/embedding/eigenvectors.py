@@ -9,11 +9,11 @@ from scipy.sparse.linalg import lobpcg
 from jgw.checks import one_of, whole
 from jgw.graph import Graph, eigenpairs
 from jgw.graph.core import require_graph
+from jgw.graph.eigen import MAX_ENTRIES
 
 __all__ = ["embed"]
 
 KINDS = ("normalized", "regularized", "adjacency")
-MAX_ENTRIES = 20_000**2  # of an embedding: 3.2 GB in float64
 
 
 def embed(graph: Graph, dimension: int, *, kind: str = "normalized") -> np.ndarray:

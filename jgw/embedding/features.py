@@ -6,7 +6,7 @@ import numpy as np
 import scipy.linalg
 import scipy.sparse as sp
 
-from jgw.checks import is_labelled
+from jgw.checks import as_numpy, is_labelled
 from jgw.embedding.eigenvectors import check_size
 from jgw.graph import Graph, align
 
@@ -57,7 +57,7 @@ def _read(graph: Graph, features: Any) -> sp.csr_array:
     if is_labelled(features):
         features = align(graph, getattr(features, "T", features), name="features").T
     if not sp.issparse(features):
-        features = np.ma.filled(np.ma.asarray(features, dtype=float), np.nan)
+        features = as_numpy(features).astype(float, copy=False)
     if features.ndim != 2 or features.shape[0] != graph.n_vertices or not features.shape[1]:
         raise ValueError(
             f"features has shape {features.shape}, but must be ({graph.n_vertices}, n_features), "
