@@ -44,10 +44,10 @@ def rows(quick: bool) -> Iterator[Row]:
 
 
 def training(problem: embedding.Problem, labels: np.ndarray, name: str) -> Iterator[Row]:
-    """The traced operations."""
+    """The traced operations. With every option given, `train` is one regression."""
 
     def train(problem: embedding.Problem, penalty: float) -> embedding.Classifier:
-        return embedding.train(problem, penalty=penalty)
+        return embedding.train(problem, dimension=128, heat=4.0, penalty=penalty)
 
     peer = {"RidgeClassifierCV": partial(peers.ridge, np.asarray(problem.vectors), labels)}
     slope = jax.grad(lambda *args: train(*args).report.loss, argnums=1)

@@ -49,6 +49,6 @@ def rows(quick: bool) -> Iterator[Row]:
 
 def against_scipy(name: str, problem: wavelets.Problem) -> Row:
     """SciPy stops at each level once it has reached our loss, or stalls."""
-    targets, signals = np.asarray(train(problem).report.loss), np.asarray(problem.examples.training)
+    targets, signals = np.asarray(train(problem).report.loss), np.asarray(problem.data.training)
     peer = partial(Lifting(problem.wavelets).train, signals, targets)
     return Row("train, paper", name, partial(train, problem), {"SciPy L-BFGS-B": peer})

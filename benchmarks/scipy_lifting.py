@@ -10,7 +10,7 @@ from jgw import wavelets
 class Level:
     def __init__(self, w: wavelets.Wavelets, i: int, volume: np.ndarray, dtype: type) -> None:
         n, n_fine = w.sizes[i : i + 2]
-        self.n, self.parent = n, np.asarray(w.parent[n:n_fine])
+        self.n, self.parent = n, np.asarray(w.tree.parent[n:n_fine])
         family = np.concatenate([np.arange(n), self.parent])
         self.volume = np.bincount(family, volume)
         self.mean = sp.csr_array(
@@ -18,12 +18,12 @@ class Level:
         )
         balance = volume[n:] / volume[self.parent], (self.parent, np.arange(n_fine - n))
         self.balance = sp.csr_array(balance, (n, n_fine - n), dtype=dtype)
-        links = slice(*w.link_starts[i : i + 2])
+        links = slice(*np.searchsorted(w.links.detail, (n, n_fine)))
         self.row, self.column = (
             np.asarray(w.links.detail[links]) - n,
             np.asarray(w.links.region[links]),
         )
-        self.ratio = np.asarray(w.links.ratio[links], dtype)
+        self.ratio = (volume[n + self.row] / self.volume[self.column]).astype(dtype)
         self.indptr = np.searchsorted(self.row, np.arange(n_fine - n + 1))
         self.set_weights(*(np.asarray(part[links], dtype) for part in wavelets.weights(w)))
         self.update = self.update.tocsr()
@@ -40,8 +40,9 @@ class Level:
 
 class Lifting:
     def __init__(self, w: wavelets.Wavelets, dtype: type = np.float32) -> None:
-        self.vertex, self.slot, self.levels = np.asarray(w.vertex), np.asarray(w.slot), []
-        volume = np.asarray(w.volume, float)
+        self.vertex, self.levels = np.asarray(w.tree.vertex), []
+        self.slot = np.argsort(self.vertex)
+        volume = np.asarray(w.tree.volume, float)
         for i in reversed(range(w.n_levels - 1)):
             self.levels.append(Level(w, i, volume, dtype))
             volume = self.levels[-1].volume

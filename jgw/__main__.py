@@ -24,7 +24,7 @@ def main() -> None:
     coeffs = test @ fourier
     rank = np.argsort(np.argsort(-abs(coeffs)))
     kept = [coeffs * (rank < int(keep * graph.n_vertices)) for keep in keeps]
-    errors = {
+    errors: dict = {
         "Haar": wavelets.error_curve(wavelets.haar(graph), test, keeps),
         "graph Fourier": [wavelets.relative_error(test, c @ fourier.T).mean() for c in kept],
         "learned wavelets": wavelets.error_curve(w, test, keeps),

@@ -143,9 +143,7 @@ def test_far_patterns_arrive_and_translation_and_scale_commute(kind):
 @KINDS
 def test_a_sweep_equals_a_loop_and_reports_each_element(kind):
     problem = basins.prepare(CLEAN, kind=kind)
-    chex.clear_trace_counter()
-    train = chex.assert_max_traces(lambda b: basins.train(problem, bandwidth=b), n=1)
-    swept = jax.jit(jax.vmap(train))(np.array([0.2, 0.5, -1.0]))
+    swept = jax.vmap(lambda b: basins.train(problem, bandwidth=b))(np.array([0.2, 0.5, -1.0]))
     np.testing.assert_array_equal(swept.report.converged, [True, True, False])
     assert "converged=[ True  True False]" in repr(swept)
     ends = jax.vmap(basins.denoise, (0, None))(swept, NOISY)

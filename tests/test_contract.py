@@ -11,6 +11,7 @@ from jax.test_util import check_grads
 
 import jgw
 from tests import contracts
+from tests.compiling import compilations
 
 CASES = {
     f"{module.name}.{name}": case
@@ -28,14 +29,16 @@ def test_contract(name, x64):
     function, model, array = CASES[name]()
     array = jax.numpy.asarray(array)
     close = {"rtol": 1e-6, "atol": 1e-8}
-    chex.clear_trace_counter()
-    jitted = jax.jit(chex.assert_max_traces(lambda m, a: function(m, a), n=1))
+    jitted = jax.jit(function)
 
     with jax.numpy_rank_promotion("raise"):
         eager = function(model, array)
     chex.assert_tree_all_finite(eager)
     chex.assert_trees_all_close(jitted(model, array), eager, **close)
-    jitted(nudged(model), nudged(array))  # new values must not retrace
+    others = nudged(model), nudged(array)
+    with compilations() as compiled:
+        function(*others)
+    assert not compiled, "new values must not compile anew"
 
     batch = jax.numpy.stack([array, 0.9 * array, 0.7 * array])
     looped = jax.tree.map(lambda *parts: np.stack(parts), *[jitted(model, a) for a in batch])

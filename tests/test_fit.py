@@ -12,7 +12,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 import jgw
 from jgw import wavelets as wv
-from jgw.wavelets.examples import read_signals
+from jgw.wavelets.learning.training_signals import read_signals
 from tests.graphs import AWKWARD, path, random_graph
 from tests.reference import lifting_matrices
 
@@ -74,7 +74,7 @@ def test_a_detail_links_to_the_regions_within_its_hops(hops):
     region = wv.partition(w, w.n_levels - 1)
     coarse = nx.Graph(region[graph.edges].tolist())
     for detail in range(w.sizes[-2], 42):
-        near = nx.single_source_shortest_path_length(coarse, int(w.parent[detail]), hops)
+        near = nx.single_source_shortest_path_length(coarse, int(w.tree.parent[detail]), hops)
         assert sorted(np.asarray(w.links.region)[np.asarray(w.links.detail) == detail]) == sorted(
             near
         )

@@ -1,9 +1,11 @@
 """Saved files."""
 
 import json
+import shutil
 from pathlib import Path
 
 import chex
+import jax
 import networkx as nx
 import numpy as np
 import pytest
@@ -11,14 +13,17 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 import jgw
 from jgw import wavelets as wv
+from jgw._core.archive import FORMAT_VERSION
 from tests.graphs import path
 from tests.test_fit import TEST, plain
+
+SAVED = Path(__file__).parent / "saved"
 
 
 def test_wavelets_come_back_whole(tmp_path):
     jgw.save(tmp_path / "w", plain())
     loaded = jgw.load(tmp_path / "w")
-    chex.assert_trees_all_close(loaded, plain(), rtol=1e-5, atol=1e-6)
+    chex.assert_trees_all_equal(loaded, plain())
     assert_allclose(wv.denoise(loaded, TEST), wv.denoise(plain(), TEST), atol=1e-4)
 
 
@@ -46,12 +51,38 @@ def test_masked_entries_stay_missing(tmp_path):
     assert_array_equal(jgw.load(tmp_path / "m.npz"), [1, np.nan])
 
 
-def test_version_1_opens():
-    saved = jgw.load(Path(__file__).parent / "saved" / "wavelets_v1.npz")
+@pytest.mark.parametrize("version", range(1, FORMAT_VERSION + 1))
+def test_wavelets_of_every_version_open(version):
+    saved = jgw.load(SAVED / f"wavelets_v{version}.npz")
     w, x = saved["wavelets"], saved["signal"]
     assert saved["graph"].labels == tuple("abcdefghijkl")
     assert_allclose(wv.analysis(w, x), saved["coeffs"], atol=1e-5)
     assert_allclose(wv.decode(w, saved["compact"]), wv.compress(w, x, 0.5), atol=1e-5)
+
+
+def test_a_sweep_problems_and_results_of_version_1_open():
+    saved = jgw.load(SAVED / "sweep_and_problems_v1.npz")
+    sweep, x = saved["sweep"], saved["signal"]
+    assert_allclose(jax.vmap(wv.analysis, (0, None))(sweep, x), saved["coeffs"], atol=1e-5)
+    assert_allclose(
+        jax.vmap(wv.denoise, (0, None, None))(sweep, x, 0.5), saved["denoised"], atol=1e-4
+    )
+    assert_array_equal(saved["inpainted"].signal[::2], np.float32(x)[::2])
+    options = {"dimension": 4, "heat": 2.0, "penalty": 1.0, "feature_penalty": 1.0}
+    assert_allclose(
+        jgw.embedding.train(saved["embedding"], **options).logits, saved["logits"], atol=1e-4
+    )
+    assert_allclose(
+        jgw.basins.train(saved["basins"], bandwidth=3.0).level, saved["level"], atol=1e-5
+    )
+
+
+def test_a_checkpoint_of_version_1_resumes(tmp_path):
+    path = shutil.copy(SAVED / "checkpoint_v1.npz", tmp_path)  # after two of the four epochs
+    args = jgw.graph.cycle(8), np.eye(8), [0, 1] * 4
+    options = {"network": jgw.nn.GraphCNN("T2 P F", n_weights=2), "epochs": 4, "batch_size": 4}
+    model = jgw.nn.fit(*args, checkpoint=path, **options)
+    assert_allclose(model.report.losses, [0.7430308, 0.7341822, 0.7300719, 0.7264739], atol=1e-5)
 
 
 def write_header(file, **header):
@@ -69,7 +100,7 @@ def write_header(file, **header):
             lambda f: write_header(f, format="jgw", version=1, content=["graph.cycle", {}]),
             "damaged",
         ),
-        (lambda f: write_header(f, format="jgw", version=2), "upgrade jgw"),
+        (lambda f: write_header(f, format="jgw", version=FORMAT_VERSION + 1), "upgrade jgw"),
     ],
 )
 def test_unreadable_files(spoil, message, tmp_path):

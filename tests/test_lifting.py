@@ -84,6 +84,33 @@ def test_each_coefficient_knows_its_level_and_region():
         assert support.sum() >= 2 and not support[~inside].any()
 
 
+def test_the_plan_follows_the_weights():
+    w, _, (matrix, _) = random_wavelets(1)
+    haar = w.replace(weights=wv.Weights(*np.zeros((2, w.n_links))))
+    assert abs(wv.analysis(haar, np.eye(w.n_vertices)) - matrix.T).max() > 0.05
+    assert_allclose(
+        wv.analysis(haar.replace(weights=w.weights), np.eye(w.n_vertices)), matrix.T, atol=1e-5
+    )
+    assert_allclose(np.bincount(w.links.detail, w.weights.predict), 0, atol=1e-6)
+
+
+@pytest.mark.parametrize(("side", "typical", "worst"), [(16, 1e-5, 1e-5), (40, 0.01, 0.2)])
+def test_probing_finds_the_norms_exactly_on_small_graphs_and_closely_beyond(side, typical, worst):
+    w, identity = wv.fit(jgw.graph.grid(side, side), max_iter=10), np.eye(side**2)
+    atom_norm = np.linalg.norm(wv.synthesis(w, identity), axis=1)
+    noise_gain = np.linalg.norm(wv.analysis(w, identity), axis=0)
+    for probed, exact in (w.statistics.atom_norm, atom_norm), (w.statistics.noise_gain, noise_gain):
+        errors = abs(probed / exact - 1)
+        assert errors.mean() < typical and errors.max() < worst
+
+
+def test_probing_never_cancels_a_small_wavelet():
+    w = wv.haar(jgw.graph.grid(40, 40))
+    atoms = np.asarray(wv.synthesis(w, np.eye(1600)))
+    small = (abs(atoms) > 1e-6).sum(axis=1) <= 256
+    assert_allclose(w.statistics.atom_norm[small], np.linalg.norm(atoms[small], axis=1), rtol=1e-5)
+
+
 def test_gradients_in_the_weights(x64):
     w, _, _ = random_wavelets(1)
     x = np.random.default_rng(0).normal(size=(2, w.n_vertices))

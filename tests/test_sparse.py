@@ -8,8 +8,9 @@ import scipy.sparse as sp
 from jax.test_util import check_grads
 from numpy.testing import assert_allclose
 
-from jgw import lbfgs, sparse
-from jgw.blocks import along_vertices
+from jgw._core import lbfgs, sparse
+from jgw._core.blocks import along_vertices
+from jgw.wavelets.transform import shears
 
 
 @jax.jit
@@ -46,18 +47,18 @@ def test_shears_and_their_reversible_gradient(inverse, x64):
         step = rng.choice(written, 300), rng.choice(read, 300), 0.1 * rng.normal(size=300)
         dense += sp.coo_array((step[2], step[:2]), shape=(60, 60)) @ dense
         steps.append(step)
-    s, places, starts = sparse.shears(steps)
+    s, places, starts = shears.lay_out(steps)
     dense, x = np.linalg.inv(dense) if inverse else dense, jnp.asarray(rng.normal(size=(60, 4)))
     assert_allclose(s.weights.ravel()[places[1]], steps[1][2])
-    assert_allclose(sparse.shear(s, x, inverse=inverse), dense @ x)
+    assert_allclose(shears.shear(s, x, inverse=inverse), dense @ x)
 
     def gradient(run):
         return jax.grad(lambda w, x: jnp.sin(run(s.replace(weights=w), x)).sum(), (0, 1))(
             s.weights, x
         )
 
-    stored = gradient(lambda s, x: sparse.shear(s, x, inverse=inverse))
-    undone = gradient(lambda s, x: sparse.shear_span(s, x, 0, starts[-1], inverse))
+    stored = gradient(lambda s, x: shears.shear(s, x, inverse=inverse))
+    undone = gradient(lambda s, x: shears.shear_span(s, x, 0, starts[-1], inverse))
     assert_allclose(undone[1], stored[1])
     real = np.concatenate(places)
     assert_allclose(undone[0].ravel()[real], stored[0].ravel()[real], atol=1e-12)

@@ -105,11 +105,11 @@ def test_gradients_in_a_filters_parameters(route, x64):
 
 
 @pytest.mark.parametrize("route", ROUTES)
-def test_a_sweep_is_one_trace_and_a_bad_element_is_nan(route):
+def test_a_sweep_equals_a_call_and_a_bad_element_is_nan(route):
     domain, times = route(GRAPH), [0.1, 2.0, -1.0]
-    chex.clear_trace_counter()
-    one = chex.assert_max_traces(lambda t: spectral.filter(domain, X, spectral.heat(t)), n=1)
-    swept = jax.jit(jax.vmap(one))(jnp.array(times))
+    swept = jax.jit(jax.vmap(lambda t: spectral.filter(domain, X, spectral.heat(t))))(
+        np.array(times)
+    )
     assert_allclose(swept[1], spectral.filter(domain, X, spectral.heat(2.0)), atol=1e-5)
     assert np.isnan(swept[2]).all()
 

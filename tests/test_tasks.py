@@ -10,7 +10,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 import jgw
 from jgw import wavelets as wv
-from jgw.wavelets.selection import largest
+from jgw._core.selection import largest
 from tests.graphs import disjoint, path
 from tests.test_fit import GRAPH, TEST, plain
 

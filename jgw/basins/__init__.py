@@ -7,8 +7,9 @@ moves a noisy pattern downhill on ``f`` until ``f = r``.
 from jgw.basins.fitting import fit
 from jgw.basins.flow import Denoised, Equilibrium, denoise, equilibrium, label, trajectory
 from jgw.basins.model import Report, Support, novelty, support
+from jgw.basins.problem import Problem, prepare
 from jgw.basins.tangent import denoise_tangent
-from jgw.basins.training import Problem, prepare, train
+from jgw.basins.training import train
 
 __all__ = [
     "Denoised",

@@ -4,15 +4,16 @@ The source's own equation is not available: this form of it is reconstructed.
 """
 
 from functools import partial
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 
+from jgw._core.checks import scalar, whole
+from jgw._core.types import ArrayLike, Scalar
 from jgw.basins import integrate
 from jgw.basins.model import Support, as_patterns, height_at, landscape, to_patterns, to_points
-from jgw.checks import in_range, whole
 
 __all__ = ["Denoised", "Equilibrium", "denoise", "equilibrium", "label", "trajectory"]
 
@@ -38,7 +39,12 @@ class Equilibrium(NamedTuple):
 
 
 def denoise(
-    model: Support, noisy: Any, *, level: Any = None, step: Any = 0.25, max_steps: int = 200
+    model: Support,
+    noisy: ArrayLike,
+    *,
+    level: Scalar | None = None,
+    step: Scalar = 0.25,
+    max_steps: int = 200,
 ) -> Denoised:
     """Move each pattern along the flow until it meets the support, ``f = r``.
 
@@ -52,6 +58,9 @@ def denoise(
         step: the Euler step, in ``(0, 1]``; 1 goes all the way to ``m(x)``.
         max_steps: the most steps for one pattern.
 
+    Returns:
+        The patterns, and for each whether it arrived and the steps that it took.
+
     >>> import jgw
     >>> model = jgw.basins.fit([[-1.0], [1.0]], bandwidth=2.0)
     >>> denoise(model, [[0.5], [7.0]]).pattern.round(3)
@@ -63,7 +72,12 @@ def denoise(
 
 
 def trajectory(
-    model: Support, noisy: Any, *, level: Any = None, step: Any = 0.25, max_steps: int = 200
+    model: Support,
+    noisy: ArrayLike,
+    *,
+    level: Scalar | None = None,
+    step: Scalar = 0.25,
+    max_steps: int = 200,
 ) -> jax.Array:
     """The path that `denoise` takes, ``(..., n_features) -> (..., max_steps + 1, n_features)``.
 
@@ -74,10 +88,11 @@ def trajectory(
 
 
 def equilibrium(
-    model: Support, pattern: Any, *, step: Any = 0.5, max_steps: int = 2000
+    model: Support, pattern: ArrayLike, *, step: Scalar = 0.5, max_steps: int = 2000
 ) -> Equilibrium:
     """Follow the flow past the critical level to where it rests, a local minimum of ``f``.
 
+    ``pattern`` is ``(..., n_features)``.
     The options are as in `denoise`. A pattern exactly on a ridge may rest at a saddle.
     """
     pattern = as_patterns(model, pattern, "pattern")
@@ -86,7 +101,7 @@ def equilibrium(
 
 
 def label(
-    model: Support, pattern: Any, *, step: Any = 0.5, max_steps: int = 2000
+    model: Support, pattern: ArrayLike, *, step: Scalar = 0.5, max_steps: int = 2000
 ) -> tuple[np.ndarray, np.ndarray]:
     """Number the basins that patterns fall in. Runs on the host, as their count sets a shape.
 
@@ -110,19 +125,17 @@ def label(
     return basin.reshape(converged.shape), ends[first]
 
 
-def _target(model: Support, level: Any) -> jax.Array:
-    if np.ndim(level):
-        raise ValueError("level must be a scalar; sweep it with jax.vmap.")
+def _target(model: Support, level: Scalar | None) -> jax.Array:
     if level is None:
         return model.critical_height
-    return height_at(model, in_range(level, "level", 0))
+    return height_at(model, scalar(level, "level"))
 
 
-def _stepping(step: Any, max_steps: int) -> tuple[Any, int]:
-    return in_range(step, "step", 0, 1, strict=True), whole(max_steps, "max_steps", 1)
+def _stepping(step: Scalar, max_steps: int) -> tuple[Scalar, int]:
+    return scalar(step, "step", 0, 1, strict=True), whole(max_steps, "max_steps", 1)
 
 
-def _course(model: Support, dtype: Any, target: Any, step: Any) -> integrate.Course:
+def _course(model: Support, dtype: np.dtype, target: Scalar, step: Scalar) -> integrate.Course:
     offset = jax.lax.stop_gradient(jnp.linalg.norm(model.mean / model.bandwidth))
     numbers = (jnp.asarray(number, dtype) for number in (target, step, offset))
     return integrate.Course(landscape(model, dtype), *numbers)
@@ -141,7 +154,7 @@ def _leave(
 
 @partial(jax.jit, static_argnames="max_steps")
 def _flow(
-    model: Support, noisy: jax.Array, target: Any, step: Any, max_steps: int
+    model: Support, noisy: jax.Array, target: Scalar, step: Scalar, max_steps: int
 ) -> tuple[Denoised, jax.Array]:
     course, start = _course(model, noisy.dtype, target, step), to_points(model, noisy)
     state = integrate.run(course, start, max_steps)
@@ -152,7 +165,7 @@ def _flow(
 
 @partial(jax.jit, static_argnames="max_steps")
 def _trajectory(
-    model: Support, noisy: jax.Array, target: Any, step: Any, max_steps: int
+    model: Support, noisy: jax.Array, target: Scalar, step: Scalar, max_steps: int
 ) -> jax.Array:
     course, start = _course(model, noisy.dtype, target, step), to_points(model, noisy)
     points = jnp.concatenate([start[None], integrate.path(course, start, max_steps)[1]])

@@ -1,13 +1,14 @@
 """Euler steps up the height of a `Landscape`, ending on a given height or at an equilibrium."""
 
 from functools import partial
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
 
+from jgw._core import platforms
+from jgw._core.blocks import accelerator_rows, map_blocks
 from jgw.basins.model import BLOCK, Landscape
-from jgw.blocks import map_blocks
 
 __all__ = ["Course", "State", "arrived", "at_rest", "path", "run"]
 
@@ -63,10 +64,10 @@ def run(course: Course, points: jax.Array, max_steps: int) -> State:
         return state
 
     # On a CPU a few slow points must not keep a whole block busy.
-    return jax.lax.platform_dependent(
+    return platforms.choose(
         _start(course, points),
         cpu=partial(drain, sizes=(BLOCK, 16) if len(points) > 64 else (64,)),
-        default=partial(drain, sizes=(16 * BLOCK,)),
+        accelerator=partial(drain, sizes=(accelerator_rows(BLOCK, course.field.work),)),
     )
 
 
@@ -83,12 +84,12 @@ def path(course: Course, points: jax.Array, max_steps: int) -> tuple[State, jax.
 
 
 @run.defjvp
-def _run_jvp(max_steps: int, primals: tuple, tangents: tuple) -> Any:
+def _run_jvp(max_steps: int, primals: tuple, tangents: tuple) -> tuple[State, State]:
     return jax.jvp(lambda course, points: path(course, points, max_steps)[0], primals, tangents)
 
 
 def _start(course: Course, points: jax.Array) -> State:
-    height, velocity = map_blocks(course.field, BLOCK, points)
+    height, velocity = map_blocks(course.field, points, size=BLOCK, work=course.field.work)
     steps = jnp.zeros_like(height, jnp.int32)
     state = State(points, height, velocity, jnp.full_like(height, course.step), steps, steps > 0)
     valid = jnp.isfinite(height + course.step) & ~jnp.isnan(course.target)

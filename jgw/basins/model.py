@@ -5,15 +5,16 @@ Far from the data every kernel value underflows, so all work is done on a *heigh
 """
 
 from functools import partial
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 
-from jgw.blocks import map_blocks
-from jgw.checks import as_floats, is_traced, require
-from jgw.pytree import PyTree, static
+from jgw._core.blocks import map_blocks
+from jgw._core.checks import as_floats, is_traced, require_single
+from jgw._core.pytree import PyTree, static
+from jgw._core.types import ArrayLike, Scalar
 
 __all__ = ["Report", "Support", "novelty", "support"]
 
@@ -54,6 +55,11 @@ class Support(PyTree):
         """The critical level ``r``. The support is where ``f ≤ r``."""
         return value_at(self, self.critical_height)
 
+    @property
+    def sweep_shape(self) -> tuple[int, ...]:
+        """The axes that `jax.vmap` added to every array."""
+        return self.mean.shape[:-1]
+
     def __repr__(self) -> str:
         n, d = self.patterns.shape[-2:]
         text = f"Support({self.kind!r}, patterns={n}, features={d}"
@@ -64,7 +70,7 @@ class Support(PyTree):
         return text + ")"
 
 
-def support(model: Support, pattern: Any) -> jax.Array:
+def support(model: Support, pattern: ArrayLike) -> jax.Array:
     """The support function ``f``, ``(..., n_features) -> (...)``; small near the training data.
 
     SVDD has ``f = 1 - 2 Σ aⱼ k(x, xⱼ) + aᵀKa``, and the Gaussian process its predictive variance
@@ -77,7 +83,7 @@ def support(model: Support, pattern: Any) -> jax.Array:
     return value_at(model, heights(model, as_patterns(model, pattern, "pattern")))
 
 
-def novelty(model: Support, pattern: Any) -> jax.Array:
+def novelty(model: Support, pattern: ArrayLike) -> jax.Array:
     """A score that rises with `support` and is positive outside it, ``(..., n_features) -> (...)``.
 
     ``f`` levels off within a few bandwidths of the data. This score goes on growing, like half
@@ -98,6 +104,11 @@ class Landscape(PyTree):
     bias: jax.Array  # (1, n_centers), the part of each log kernel that is the same everywhere
     whitening: jax.Array | None  # for the Gaussian process
 
+    @property
+    def work(self) -> int:
+        """The entries of the temporaries for one point."""
+        return 2 * sum(self.centers.shape)
+
     def __call__(self, points: jax.Array) -> tuple[jax.Array, jax.Array]:
         """Heights ``(n,)`` and gradients ``m(x) - x``, with ``m`` a weighted mean of centres."""
         logits = matmul(points, self.centers.T) + self.bias
@@ -114,7 +125,7 @@ class Landscape(PyTree):
         return height, matmul(shares, self.centers) / total[:, None] - points
 
 
-def landscape(model: Support, dtype: Any) -> Landscape:
+def landscape(model: Support, dtype: np.dtype) -> Landscape:
     """The landscape of a model, for points of a given dtype."""
     centers = (model.patterns[model.centers] / model.bandwidth).astype(dtype)
     weights, bias = model.weights.astype(dtype), -jnp.square(centers).sum(axis=1) / 2
@@ -138,8 +149,8 @@ def to_patterns(model: Support, points: jax.Array) -> jax.Array:
 @jax.jit
 def heights(model: Support, pattern: jax.Array) -> jax.Array:
     """The height of each pattern, ``(..., n_features) -> (...)``."""
-    field = landscape(model, pattern.dtype)
-    height = map_blocks(lambda points: field(points)[0], BLOCK, to_points(model, pattern))
+    field, points = landscape(model, pattern.dtype), to_points(model, pattern)
+    height = map_blocks(lambda block: field(block)[0], points, size=BLOCK, work=field.work)
     return height.reshape(pattern.shape[:-1])
 
 
@@ -149,17 +160,15 @@ def value_at(model: Support, height: jax.Array) -> jax.Array:
     return model.ceiling.astype(height.dtype) - depth
 
 
-def height_at(model: Support, level: Any) -> jax.Array:
+def height_at(model: Support, level: Scalar) -> jax.Array:
     """The height at which ``f = level``: minus infinity if ``f`` is below it everywhere."""
     log_depth = jnp.log(jnp.maximum(model.ceiling - level, 0))
     return log_depth - jnp.log(2) if model.kind == "svdd" else log_depth / 2
 
 
-def as_patterns(model: Support, pattern: Any, name: str) -> jax.Array:
+def as_patterns(model: Support, pattern: ArrayLike, name: str) -> jax.Array:
     """``pattern`` as floats of shape ``(..., n_features)``, for one model."""
-    require(model, Support, "model", "jgw.basins.fit")
-    if model.mean.ndim != 1:
-        raise ValueError("model holds a whole sweep; call this under jax.vmap, or pick one model.")
+    require_single(model, Support, "model", "jgw.basins.fit")
     array = as_floats(pattern, name)
     if array.shape[-1:] != model.mean.shape:
         raise ValueError(

@@ -6,14 +6,14 @@ signal. This is not in the source.
 """
 
 from functools import partial
-from typing import Any
 
 import jax
 import jax.numpy as jnp
 
+from jgw._core.blocks import map_blocks
+from jgw._core.checks import scalar
+from jgw._core.types import ArrayLike, Scalar
 from jgw.basins.model import BLOCK, Support, as_patterns, matmul, to_patterns, to_points
-from jgw.blocks import map_blocks
-from jgw.checks import in_range
 
 __all__ = ["denoise_tangent"]
 
@@ -22,7 +22,7 @@ DIAGONAL = 0.25  # new patterns vary outside the span of a few neighbours
 
 
 def denoise_tangent(
-    model: Support, noisy: Any, *, sigma: Any = None, locality: Any = 3.0
+    model: Support, noisy: ArrayLike, *, sigma: Scalar | None = None, locality: Scalar = 3.0
 ) -> jax.Array:
     """``m + C (C + σ² I)⁻¹ (x - m)``, with the mean and covariance of the patterns near ``x``.
 
@@ -36,32 +36,38 @@ def denoise_tangent(
             for each pattern by maximum likelihood, which takes more than a handful of features.
         locality: the eighth nearest pattern weighs about ``exp(-locality)`` of the nearest.
 
+    Returns:
+        The denoised patterns, ``(..., n_features)``.
+
     >>> import jgw
     >>> line = jgw.basins.fit([[x, 0.0] for x in range(20)], bandwidth=2.0)
     >>> denoise_tangent(line, [7.3, 0.1], sigma=0.1).round(1)
     Array([7.3, 0. ], dtype=float32)
     """
     noisy = as_patterns(model, noisy, "noisy")
-    sigma = None if sigma is None else in_range(sigma, "sigma", 0)
-    locality = in_range(locality, "locality", 0, strict=True)
-    if any(jnp.ndim(option) for option in (sigma, locality) if option is not None):
-        raise ValueError("sigma and locality must be scalars; give several with jax.vmap.")
+    sigma = None if sigma is None else scalar(sigma, "sigma")
+    locality = scalar(locality, "locality", strict=True)
     return _denoise(model, noisy, sigma, locality)
 
 
 @jax.jit
-def _denoise(model: Support, noisy: jax.Array, sigma: Any, locality: Any) -> jax.Array:
+def _denoise(model: Support, noisy: jax.Array, sigma: Scalar | None, locality: Scalar) -> jax.Array:
     dtype = noisy.dtype
     clean = (model.patterns / model.bandwidth).astype(dtype)
     noise = None if sigma is None else jnp.square(sigma / model.bandwidth).astype(dtype)
     lengths = jnp.square(clean).sum(axis=1)
     one = partial(_denoise_one, clean, lengths, noise, jnp.asarray(locality, dtype))
-    points = map_blocks(jax.vmap(one), BLOCK // 8, to_points(model, noisy))
+    work = len(clean) + 4 * NEIGHBORS * clean.shape[1]
+    points = map_blocks(jax.vmap(one), to_points(model, noisy), size=BLOCK // 8, work=work)
     return to_patterns(model, points).reshape(noisy.shape)
 
 
 def _denoise_one(
-    clean: jax.Array, lengths: jax.Array, noise: Any, locality: jax.Array, point: jax.Array
+    clean: jax.Array,
+    lengths: jax.Array,
+    noise: jax.Array | None,
+    locality: jax.Array,
+    point: jax.Array,
 ) -> jax.Array:
     nearness = jax.lax.stop_gradient(2 * matmul(clean, point) - lengths).astype(jnp.float32)
     near = clean[jax.lax.top_k(nearness, min(NEIGHBORS, len(clean)))[1]]
@@ -77,7 +83,9 @@ def _denoise_one(
     return point - (noise != 0) * shrink(noise)[0]
 
 
-def _shrink(spokes: jax.Array, residual: jax.Array, noise: Any) -> tuple[jax.Array, jax.Array]:
+def _shrink(
+    spokes: jax.Array, residual: jax.Array, noise: jax.Array
+) -> tuple[jax.Array, jax.Array]:
     """The expected noise in ``residual``, and a step toward the likeliest noise variance.
 
     The covariance is ``spokesᵀ spokes`` plus a diagonal, so Woodbury's identity inverts it.

@@ -2,8 +2,10 @@
 
 from jgw.embedding.clustering import cluster
 from jgw.embedding.eigenvectors import embed
-from jgw.embedding.model import Classifier, Report, fit, predict, probabilities, train
+from jgw.embedding.fitting import fit
+from jgw.embedding.model import Classifier, Report, predict, probabilities
 from jgw.embedding.problem import Problem, prepare
+from jgw.embedding.training import train
 
 __all__ = [
     "Classifier",

@@ -4,7 +4,7 @@ import warnings
 
 import numpy as np
 
-from jgw.checks import one_of, whole
+from jgw._core.checks import one_of, whole
 from jgw.embedding.eigenvectors import embed, top_eigenvectors
 from jgw.graph import Graph
 from jgw.graph.core import require_graph

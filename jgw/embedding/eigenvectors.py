@@ -6,7 +6,7 @@ import numpy as np
 import scipy.sparse as sp
 from scipy.sparse.linalg import lobpcg
 
-from jgw.checks import one_of, whole
+from jgw._core.checks import one_of, whole
 from jgw.graph import Graph, eigenpairs
 from jgw.graph.core import require_graph
 from jgw.graph.eigen import MAX_ENTRIES

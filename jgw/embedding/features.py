@@ -1,12 +1,11 @@
 """Vertex features, diffused along the edges and reduced to what the labels can determine."""
 
-from typing import Any
-
 import numpy as np
 import scipy.linalg
 import scipy.sparse as sp
 
-from jgw.checks import as_numpy, is_labelled
+from jgw._core.checks import as_numpy, is_labelled
+from jgw._core.types import Data
 from jgw.embedding.eigenvectors import check_size
 from jgw.graph import Graph, align
 
@@ -17,7 +16,9 @@ MAX_RANK = 5000
 COLUMNS = 64  # diffused at a time, so that sparse features never become dense as a whole
 
 
-def diffused_features(graph: Graph, features: Any, labelled: np.ndarray) -> np.ndarray:
+def diffused_features(
+    graph: Graph, features: Data | sp.sparray, labelled: np.ndarray
+) -> np.ndarray:
     """Unit rows ``X``, then 16 steps of ``H ← 0.9 Ŝ H + 0.1 X``, then unit rows again.
 
     ``Ŝ`` is the normalised adjacency with self-loops of the mean edge weight. Ridge weights lie
@@ -53,17 +54,16 @@ def diffused_features(graph: Graph, features: Any, labelled: np.ndarray) -> np.n
     return diffuse(x @ basis) / np.sqrt(np.where(squares > 0, squares, 1))[:, None]
 
 
-def _read(graph: Graph, features: Any) -> sp.csr_array:
+def _read(graph: Graph, features: Data | sp.sparray) -> sp.csr_array:
     if is_labelled(features):
         features = align(graph, getattr(features, "T", features), name="features").T
-    if not sp.issparse(features):
-        features = as_numpy(features).astype(float, copy=False)
-    if features.ndim != 2 or features.shape[0] != graph.n_vertices or not features.shape[1]:
+    rows: sp.sparray = features if sp.issparse(features) else as_numpy(features).astype(float)
+    if rows.ndim != 2 or rows.shape[0] != graph.n_vertices or not rows.shape[1]:
         raise ValueError(
-            f"features has shape {features.shape}, but must be ({graph.n_vertices}, n_features), "
+            f"features has shape {rows.shape}, but must be ({graph.n_vertices}, n_features), "
             "one row per vertex; transpose it if the vertices come last."
         )
-    matrix = sp.csr_array(features, dtype=float)
+    matrix = sp.csr_array(rows, dtype=float)
     if not np.isfinite(matrix.data).all():
         raise ValueError("features holds NaN or infinity; a vertex with none takes a row of zeros.")
     return matrix

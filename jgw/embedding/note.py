@@ -1,7 +1,5 @@
 """The model of the spectral embedding note: ``σ(V W)``, fitted by gradient descent."""
 
-from typing import Any
-
 import jax
 import jax.numpy as jnp
 import optax
@@ -14,7 +12,7 @@ __all__ = ["descend"]
 MAX_STEPS, TOL = 20_000, 1e-9
 
 
-def descend(problem: Problem, penalty: Any) -> tuple[Any, ...]:
+def descend(problem: Problem, penalty: jax.Array) -> tuple:
     """``V W``, and the loss, steps and convergence of its fit.
 
     ``σ`` is the logistic function and the surrogate of the 0-1 loss is its cross-entropy, plus

@@ -1,16 +1,18 @@
 """The host half of the fit: labels, eigenpairs and features, as arrays of fixed shape."""
 
-from typing import Any
-
 import jax
 import numpy as np
+import scipy.sparse as sp
 
-from jgw.checks import one_of, whole
+from jgw._core.checks import one_of, whole
+from jgw._core.groups import members
+from jgw._core.progress import progress_bar
+from jgw._core.pytree import PyTree, static
+from jgw._core.types import Data
 from jgw.embedding.eigenvectors import check_size, top_eigenvectors
 from jgw.embedding.features import diffused_features
 from jgw.graph import Graph, align, components, eigenpairs
-from jgw.progress import progress_bar
-from jgw.pytree import PyTree, static
+from jgw.graph.core import split
 
 __all__ = ["Problem", "prepare"]
 
@@ -37,6 +39,11 @@ class Problem(PyTree):
     classes: tuple[int, ...] = static()
     method: str = static()
 
+    @property
+    def sweep_shape(self) -> tuple[int, ...]:
+        """The axes that `jax.vmap` added to every array."""
+        return self.reached.shape[:-1]
+
     def __repr__(self) -> str:
         return (
             f"Problem({self.method!r}, vectors={self.vectors.shape}, classes={len(self.classes)})"
@@ -45,14 +52,30 @@ class Problem(PyTree):
 
 def prepare(
     graph: Graph,
-    labels: Any,
-    features: Any = None,
+    labels: Data,
+    features: Data | sp.sparray | None = None,
     *,
     method: str = "heat",
     dimension: int | None = None,
     progress: bool = True,
 ) -> Problem:
-    """The host half of `fit`, whose arguments these are; ``dimension`` is the most to allow."""
+    """The host half of `fit`: check the labels, find the eigenvectors and diffuse the features.
+
+    Args:
+        graph: the graph.
+        labels: ``(n_vertices,)`` integer class ids, with -1 or NaN where unknown. A dict or a
+            Series is matched by label, and may leave the unknown vertices out.
+        features: ``(n_vertices, n_features)``, dense, SciPy sparse or a DataFrame. Standardise
+            columns that have different units.
+        method: ``"heat"``, or ``"note"`` for ``σ(V W)`` on the top adjacency eigenvectors, one
+            for each class.
+        dimension: the most eigenvectors in each component that `train` may use. By default 128,
+            or twice the number of classes if that is more.
+        progress: show a bar if the eigenvectors take long.
+
+    Returns:
+        The problem for `train`.
+    """
     one_of(method, "method", ["heat", "note"])
     labels, n = _read_labels(graph, labels), graph.n_vertices
     labelled = np.flatnonzero(labels != -1)
@@ -70,7 +93,7 @@ def prepare(
         vectors, solved = top_eigenvectors(graph, k, "adjacency")
         spectra = (vectors, np.zeros((1, 0)), *np.zeros((3, n), int))
     else:
-        spectra, solved = _spectra(graph, component, reached, k, progress), True
+        spectra, solved = _spectra(graph, reached, k, progress), True
     group = spectra[-1]
     slots = _tiles(group[labelled], k)
     targets = (index[slots][..., None] == np.arange(len(classes))) & (slots >= 0)[..., None]
@@ -80,7 +103,7 @@ def prepare(
     return Problem(*jax.device_put(arrays), *structure)
 
 
-def _read_labels(graph: Graph, labels: Any) -> np.ndarray:
+def _read_labels(graph: Graph, labels: Data) -> np.ndarray:
     labels = align(graph, labels, fill=-1, name="labels")
     if labels.dtype.kind == "f":
         labels = np.where(np.isnan(labels), -1, labels)
@@ -100,28 +123,24 @@ def _read_labels(graph: Graph, labels: Any) -> np.ndarray:
     return labels.astype(np.int64)
 
 
-def _spectra(
-    graph: Graph, component: np.ndarray, reached: np.ndarray, k: int, progress: bool
-) -> tuple[np.ndarray, ...]:
+def _spectra(graph: Graph, reached: np.ndarray, k: int, progress: bool) -> tuple[np.ndarray, ...]:
     """The first five fields of a `Problem`. Components without a label keep zero vectors.
 
     Each component needs its own ridge weights. Small ones share one regression, a *group*, by
     shifting to different columns of it, so memory does not grow with the number of components.
     """
-    order = np.flatnonzero(reached)[np.argsort(component[reached], kind="stable")]
-    sizes = np.unique(component[order], return_counts=True)[1]
-    k, adjacency = min(k, sizes.max()), graph.adjacency[order][:, order]
-    vectors, values = np.zeros((len(component), k)), np.full((len(sizes), k + 1), BEYOND_SPECTRUM)
-    places, shift, group = np.zeros((3, len(component)), int), 0, 0
-    with progress_bar(len(order), "eigenvectors", progress) as bar:
-        for row, (stop, size) in enumerate(zip(np.cumsum(sizes), sizes, strict=True)):
-            span, width = slice(stop - size, stop), min(k, size)
-            part = Graph(adjacency[span, span].sorted_indices())
-            found, basis = eigenpairs(part, min(k + 1, size), kind="normalized")
-            values[row, : len(found)], vectors[order[span], :width] = found, basis[:, :width]
+    parts = list(split(graph.adjacency, reached))
+    k, n = min(k, max(len(vertices) for vertices, _ in parts)), graph.n_vertices
+    vectors, values = np.zeros((n, k)), np.full((len(parts), k + 1), BEYOND_SPECTRUM)
+    places, shift, group = np.zeros((3, n), int), 0, 0
+    with progress_bar(int(reached.sum()), "eigenvectors", progress) as bar:
+        for row, (vertices, adjacency) in enumerate(parts):
+            size, width = len(vertices), min(k, len(vertices))
+            found, basis = eigenpairs(Graph(adjacency), min(k + 1, size), kind="normalized")
+            values[row, : len(found)], vectors[vertices, :width] = found, basis[:, :width]
             if shift + width > k:
                 shift, group = 0, group + 1
-            places[:, order[span]] = [[row], [shift], [group]]
+            places[:, vertices] = [[row], [shift], [group]]
             shift += width
             bar.update(size)
     return vectors, values, *places
@@ -129,8 +148,6 @@ def _spectra(
 
 def _tiles(group: np.ndarray, length: int) -> np.ndarray:
     """Positions in ``group``, in rows that each keep to one group and are padded with -1."""
-    counts = np.bincount(group)
-    length = min(max(length, 16), counts.max())
-    members = np.split(np.argsort(group, kind="stable"), np.cumsum(counts)[:-1])
-    padded = [np.pad(part, (0, -len(part) % length), constant_values=-1) for part in members]
+    length = min(max(length, 16), np.bincount(group).max())
+    padded = [np.pad(part, (0, -len(part) % length), constant_values=-1) for part in members(group)]
     return np.concatenate(padded).reshape(-1, length)

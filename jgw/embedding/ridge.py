@@ -4,11 +4,12 @@ Leaving out one label has a closed form, so every choice here is cross-validated
 """
 
 from functools import partial
-from typing import Any
+from types import EllipsisType
 
 import jax
 import jax.numpy as jnp
 
+from jgw._core.checks import pass_nan
 from jgw.embedding.problem import Problem
 
 __all__ = [
@@ -24,7 +25,9 @@ __all__ = [
 einsum = partial(jnp.einsum, precision="highest")
 
 
-def coordinates(problem: Problem, vertices: jax.Array, dimension: Any, heat: Any) -> jax.Array:
+def coordinates(
+    problem: Problem, vertices: jax.Array, dimension: jax.Array, heat: jax.Array
+) -> jax.Array:
     """Unit rows of eigenvectors weighted by ``√(exp(-heat λ / λ_cut) - exp(-heat))``.
 
     ``λ_cut`` is the first eigenvalue left out. The weight falls to zero there, so a repeated
@@ -38,17 +41,19 @@ def coordinates(problem: Problem, vertices: jax.Array, dimension: Any, heat: Any
     weights = kept * jnp.exp(-heat * ratio / 2) * jnp.sqrt(-jnp.expm1(heat * (ratio - 1)))
     rows = problem.vectors[vertices] * weights[problem.component[vertices]]
     squares = jnp.square(rows).sum(axis=-1, keepdims=True)
-    return rows * jax.lax.rsqrt(jnp.where(squares > 0, squares, 1)) + 0 * dimension
+    return pass_nan(rows * jax.lax.rsqrt(jnp.where(squares > 0, squares, 1)), dimension)
 
 
-def graph_ridge(problem: Problem, dimension: Any, heat: Any, penalty: Any) -> tuple[Any, Any]:
+def graph_ridge(
+    problem: Problem, dimension: jax.Array, heat: jax.Array, penalty: jax.Array
+) -> tuple[jax.Array, jax.Array]:
     """Weights ``(n_groups, dimension, n_classes)``, and leave-one-out errors like ``targets``."""
     rows = _shifted(problem, problem.tiles, coordinates(problem, problem.tiles, dimension, heat))
     group = problem.group[problem.tiles[:, 0]]
     return _ridge(rows, problem.targets, group, problem.n_groups, penalty)
 
 
-def feature_ridge(problem: Problem, penalty: Any) -> tuple[Any, Any]:
+def feature_ridge(problem: Problem, penalty: jax.Array) -> tuple[jax.Array, jax.Array]:
     """`graph_ridge` for the features, whose weights all components share."""
     assert problem.features is not None
     rows = problem.features[problem.tiles.reshape(1, -1)]
@@ -94,7 +99,7 @@ def sharpness(targets: jax.Array, scores: jax.Array) -> jax.Array:
     return jax.lax.fori_loop(0, 12, newton, jnp.ones((), scores.dtype))
 
 
-def _shifted(problem: Problem, vertices: Any, rows: jax.Array) -> jax.Array:
+def _shifted(problem: Problem, vertices: jax.Array | EllipsisType, rows: jax.Array) -> jax.Array:
     """The rows of ``vertices``, rolled to their component's columns."""
     if len(problem.values) == 1:
         return rows
@@ -103,7 +108,7 @@ def _shifted(problem: Problem, vertices: Any, rows: jax.Array) -> jax.Array:
 
 
 def _ridge(
-    rows: jax.Array, targets: jax.Array, group: jax.Array, n_groups: int, penalty: Any
+    rows: jax.Array, targets: jax.Array, group: jax.Array, n_groups: int, penalty: jax.Array
 ) -> tuple[jax.Array, jax.Array]:
     known = targets.sum(axis=-1, keepdims=True)
     rows, centred = known * rows, targets - known * prior(targets)

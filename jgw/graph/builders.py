@@ -1,11 +1,13 @@
 """Graphs from matrices, edge lists, networkx, meshes and lattices."""
 
-from typing import Any
+from collections.abc import Sized
+from typing import TYPE_CHECKING
 
 import numpy as np
 import scipy.sparse as sp
 
-from jgw.checks import as_numpy, one_of, whole
+from jgw._core.checks import as_numpy, one_of, whole
+from jgw._core.types import ArrayLike, Data, Labels
 from jgw.graph.core import Graph, positions
 from jgw.graph.reading import (
     REPEATS,
@@ -20,16 +22,19 @@ from jgw.graph.reading import (
     with_vertex_data,
 )
 
+if TYPE_CHECKING:
+    import networkx
+
 __all__ = ["cycle", "from_adjacency", "from_edges", "from_mesh", "from_networkx", "grid"]
 
 
 def from_adjacency(
-    adjacency: Any,
+    adjacency: Data | sp.sparray,
     *,
     symmetrize: str | None = None,
-    vertex_weights: Any = None,
-    labels: Any = None,
-    coords: Any = None,
+    vertex_weights: Data | None = None,
+    labels: Labels | None = None,
+    coords: Data | None = None,
 ) -> Graph:
     """A graph from a matrix of non-negative weights. Every builder drops self-loops.
 
@@ -48,27 +53,27 @@ def from_adjacency(
     one_of(symmetrize, "symmetrize", [None, *SYMMETRIZE])
     if hasattr(adjacency, "columns"):
         adjacency, labels = read_frame(adjacency, labels)
-    adjacency = adjacency if sp.issparse(adjacency) else as_numpy(adjacency)
-    shape = adjacency.shape
+    matrix: sp.sparray = adjacency if sp.issparse(adjacency) else as_numpy(adjacency)
+    shape = matrix.shape
     if len(shape) != 2 or not 0 < shape[0] == shape[1]:
         raise ValueError(f"adjacency has shape {shape}, but must be square and not empty.")
-    if adjacency.dtype.kind not in "biuf":
-        raise TypeError(f"adjacency has dtype {adjacency.dtype}, but must hold real numbers.")
+    if matrix.dtype.kind not in "biuf":
+        raise TypeError(f"adjacency has dtype {matrix.dtype}, but must hold real numbers.")
     labels = read_labels(labels, shape[0])
-    entries = sp.coo_array(adjacency if sp.issparse(adjacency) else adjacency.astype(float))
+    entries = sp.coo_array(matrix if sp.issparse(matrix) else matrix.astype(float))
     w = to_matrix(*checked_entries(entries.row, entries.col, entries.data, labels), shape[0])
     return with_vertex_data(symmetric(w, symmetrize, labels), vertex_weights, labels, coords)
 
 
 def from_edges(
-    edges: Any,
-    weights: Any = None,
+    edges: Data,
+    weights: ArrayLike | None = None,
     n_vertices: int | None = None,
     *,
     repeats: str | None = None,
-    vertex_weights: Any = None,
-    labels: Any = None,
-    coords: Any = None,
+    vertex_weights: Data | None = None,
+    labels: Labels | None = None,
+    coords: Data | None = None,
 ) -> Graph:
     """A graph from undirected edges, listed in one direction or both.
 
@@ -105,7 +110,7 @@ def from_edges(
             raise ValueError(f"edges names the vertex {unknown[0]!r}, which labels lacks.")
         edges = np.reshape([position[end] for end in ends], (-1, 2))
     if n_vertices is None:
-        sized = [len(given) for given in (labels, coords, vertex_weights) if given is not None]
+        sized = [len(each) for each in (labels, coords, vertex_weights) if isinstance(each, Sized)]
         n_vertices = sized[0] if sized else int(np.nanmax(edges, initial=-1)) + 1
         if not sized and n_vertices > 100 + 10 * edges.size:
             raise ValueError(
@@ -122,13 +127,13 @@ def from_edges(
 
 
 def from_networkx(
-    network: Any,
+    network: "networkx.Graph",
     *,
     weight: str | None = "weight",
     symmetrize: str | None = None,
     repeats: str | None = None,
-    vertex_weights: Any = None,
-    coords: Any = None,
+    vertex_weights: Data | None = None,
+    coords: Data | None = None,
 ) -> Graph:
     """A graph from networkx, with its nodes as labels, in their order.
 
@@ -162,7 +167,11 @@ def from_networkx(
 
 
 def from_mesh(
-    vertices: Any, faces: Any, *, vertex_weights: Any = None, labels: Any = None
+    vertices: ArrayLike,
+    faces: ArrayLike,
+    *,
+    vertex_weights: Data | None = None,
+    labels: Labels | None = None,
 ) -> Graph:
     """The graph of a mesh's edges, each of weight 1. Vertices in no face stay, isolated.
 
@@ -171,12 +180,12 @@ def from_mesh(
         faces: ``(n_faces, n_corners)`` positions in ``vertices``, from 0.
         vertex_weights, labels: as in `from_adjacency`.
     """
-    faces = np.asarray(faces)
+    faces, n = np.asarray(faces), len(np.asarray(vertices))
     if faces.ndim != 2 or faces.shape[1] < 3:
         raise ValueError(f"faces has shape {faces.shape}, but must be (n_faces, 3 or more).")
-    faces = read_ids(faces, len(vertices), "faces")
+    faces = read_ids(faces, n, "faces")
     sides = np.column_stack([faces.ravel(), np.roll(faces, 1, axis=1).ravel()])
-    graph = from_edges(sides, None, len(vertices), labels=labels)
+    graph = from_edges(sides, None, n, labels=labels)
     return with_vertex_data(graph.adjacency, vertex_weights, graph.labels, vertices, faces)
 
 
@@ -185,8 +194,8 @@ def grid(
     n_columns: int,
     neighbors: int = 4,
     *,
-    vertex_weights: Any = None,
-    labels: Any = None,
+    vertex_weights: Data | None = None,
+    labels: Labels | None = None,
 ) -> Graph:
     """The lattice of an image's pixels, in the order of ``image.ravel()``, with weights 1.
 
@@ -207,7 +216,9 @@ def grid(
     return from_edges(edges, None, n, vertex_weights=vertex_weights, labels=labels, coords=coords)
 
 
-def cycle(n_vertices: int, *, vertex_weights: Any = None, labels: Any = None) -> Graph:
+def cycle(
+    n_vertices: int, *, vertex_weights: Data | None = None, labels: Labels | None = None
+) -> Graph:
     """A ring with weights 1, placed on the unit circle."""
     n = whole(n_vertices, "n_vertices", 1)
     index = np.arange(n)

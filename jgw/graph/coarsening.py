@@ -9,9 +9,9 @@ import numpy as np
 import scipy.linalg
 import scipy.sparse as sp
 
-from jgw.checks import in_range
+from jgw._core.checks import scalar
 from jgw.graph.builders import from_adjacency
-from jgw.graph.core import Graph, components
+from jgw.graph.core import Graph, components, split
 from jgw.graph.laplacians import laplacian, positive_degrees
 
 __all__ = ["Coarsening", "amg", "kron"]
@@ -42,7 +42,7 @@ def amg(graph: Graph, rng: np.random.Generator, *, beta: float = 0.05) -> Coarse
     array([[0.33, 0.33, 0.33]])
     """
     w = graph.adjacency
-    seeds = _seeds(graph, rng, in_range(beta, "beta", 0, 0.99))
+    seeds = _seeds(graph, rng, scalar(beta, "beta", 0, 0.99))
     own, other = sp.diags_array(1.0 * seeds), sp.diags_array(1.0 * ~seeds)
     projection = _unit_rows(_strongest(sp.csr_array(own + other @ w)[:, seeds], MAX_SEEDS))
     coarse = from_adjacency(projection.T @ w @ projection, symmetrize="max").adjacency
@@ -61,21 +61,20 @@ def kron(graph: Graph) -> Coarsening:
     array([[0., 1.],
            [1., 0.]])
     """
-    component = components(graph)
-    sizes = np.bincount(component)
+    sizes = np.bincount(components(graph))
     if sizes.max() > MAX_KRON:
         raise ValueError(
             f"Kron reduction makes a dense graph, so it takes components of up to {MAX_KRON} "
             f"vertices, not {sizes.max()}; use method='amg'."
         )
-    matrix, kept, blocks = laplacian(graph), [], []
-    for members in np.split(np.argsort(component, kind="stable"), np.cumsum(sizes)[:-1]):
-        block = matrix[members][:, members].toarray()
+    kept, blocks = [], []
+    for vertices, part in split(laplacian(graph)):
+        block = part.toarray()
         top = scipy.linalg.eigh(block, subset_by_index=[len(block) - 1] * 2)[1][:, 0]
         keep = top * top[abs(top).argmax()] >= 0
         across = block[~keep][:, keep]
         reduced = block[keep][:, keep] - across.T @ np.linalg.solve(block[~keep][:, ~keep], across)
-        kept.append(members[keep])
+        kept.append(vertices[keep])
         blocks.append(sp.coo_array(np.maximum(-reduced, 0)))
     index = np.concatenate(kept)
     coarse = from_adjacency(sp.block_diag(blocks), symmetrize="mean")

@@ -1,7 +1,7 @@
 """The `Graph` object, and the alignment of labelled data to its vertices."""
 
 from collections import Counter
-from collections.abc import Hashable, Mapping, Sequence
+from collections.abc import Hashable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -9,7 +9,9 @@ import numpy as np
 import scipy.sparse as sp
 from scipy.sparse.csgraph import connected_components
 
-from jgw.checks import as_numpy, check_last_axis, is_labelled, require, whole
+from jgw._core.checks import as_numpy, check_last_axis, is_labelled, require, whole
+from jgw._core.groups import members
+from jgw._core.types import Data
 
 __all__ = ["Graph", "align", "components", "subgraph"]
 
@@ -67,7 +69,7 @@ class Graph:
         )
 
 
-def require_graph(graph: Any) -> Graph:
+def require_graph(graph: Graph) -> Graph:
     """``graph``, which must be one."""
     require(
         graph, Graph, "graph", "a builder in jgw.graph, such as from_adjacency or from_networkx"
@@ -75,7 +77,7 @@ def require_graph(graph: Any) -> Graph:
     return graph
 
 
-def position_of(graph: Graph, vertex: Any) -> int:
+def position_of(graph: Graph, vertex: Hashable) -> int:
     """The position of a vertex that is given by its label, or else by its position."""
     if vertex in (require_graph(graph).labels or ()):
         return tuple(graph.labels or ()).index(vertex)
@@ -89,7 +91,23 @@ def components(graph: Graph) -> np.ndarray:
     return connected_components(require_graph(graph).adjacency, directed=False)[1]
 
 
-def align(graph: Graph, data: Any, *, fill: Any = None, name: str = "data") -> np.ndarray:
+def split(
+    matrix: sp.csr_array, wanted: np.ndarray | None = None
+) -> Iterator[tuple[np.ndarray, sp.csr_array]]:
+    """The vertices and the block of each component of a symmetric matrix, such as a Laplacian.
+
+    ``wanted`` marks the vertices whose components to give, by default all.
+    """
+    parts = members(connected_components(matrix, directed=False)[1])
+    order, stop = np.concatenate(parts), 0
+    matrix = matrix[order][:, order]  # so that each block is a cheap slice
+    for vertices in parts:
+        start, stop = stop, stop + len(vertices)
+        if wanted is None or wanted[vertices[0]]:
+            yield vertices, matrix[start:stop, start:stop].sorted_indices()
+
+
+def align(graph: Graph, data: Data, *, fill: object = None, name: str = "data") -> np.ndarray:
     """Put data in vertex order, as an array ``(..., n_vertices)``.
 
     A DataFrame is matched by its columns, a Series by its index and a dict by its keys. A plain
@@ -114,7 +132,7 @@ def align(graph: Graph, data: Any, *, fill: Any = None, name: str = "data") -> n
     return values
 
 
-def subgraph(graph: Graph, vertices: Any) -> Graph:
+def subgraph(graph: Graph, vertices: Data) -> Graph:
     """The graph induced on ``vertices``: a mask, distinct positions, or string labels."""
     n = require_graph(graph).n_vertices
     vertices = align(graph, vertices, name="vertices") if is_labelled(vertices) else vertices
@@ -140,7 +158,7 @@ def subgraph(graph: Graph, vertices: Any) -> Graph:
     )
 
 
-def by_label(labels: Sequence[Hashable], data: Any, name: str, fill: Any = None) -> np.ndarray:
+def by_label(labels: Sequence[Hashable], data: Any, name: str, fill: object = None) -> np.ndarray:
     """The values of labelled ``data`` in the order of ``labels``, which make the last axis."""
     if isinstance(data, list | tuple):
         return np.array(

@@ -10,8 +10,8 @@ from scipy.linalg.blas import dgemv
 from scipy.sparse.csgraph import dijkstra
 from scipy.sparse.linalg import LinearOperator, cg, eigsh, splu
 
-from jgw.checks import one_of, whole
-from jgw.graph.core import Graph, components, require_graph
+from jgw._core.checks import one_of, whole
+from jgw.graph.core import Graph, components, require_graph, split
 from jgw.graph.laplacians import KINDS, laplacian, positive_degrees
 
 __all__ = ["eigenpairs"]
@@ -63,21 +63,18 @@ def eigenpairs(
 
 def nonzero_eigenpairs(graph: Graph, mass: np.ndarray, k: int) -> tuple[np.ndarray, np.ndarray]:
     """Up to ``k`` lowest solutions of ``(D - W) ξ = λ diag(mass) ξ``, constant ones left out."""
-    component = components(graph)
-    order = np.argsort(component, kind="stable")
     scale = sp.diags_array(mass**-0.5)
-    symmetric = sp.csr_array(scale @ laplacian(graph) @ scale)[order][:, order]
-    sizes = np.bincount(component)
     found = []
-    for stop, size in zip(np.cumsum(sizes)[sizes > 1], sizes[sizes > 1], strict=True) if k else ():
-        span = slice(stop - size, stop)
-        null = np.sqrt(mass[order[span]] / mass[order[span]].sum())
-        values, block = _solve_connected(symmetric[span, span], null, min(k, size - 1))
-        found += [(value, span, vector) for value, vector in zip(values, block.T, strict=True)]
+    for vertices, block in (
+        split(sp.csr_array(scale @ laplacian(graph) @ scale), graph.degrees > 0) if k else ()
+    ):
+        null = np.sqrt(mass[vertices] / mass[vertices].sum())
+        values, own = _solve_connected(block, null, min(k, len(vertices) - 1))
+        found += [(value, vertices, vector) for value, vector in zip(values, own.T, strict=True)]
     found = sorted(found, key=lambda pair: pair[0])[:k]
     vectors = np.zeros((len(found), graph.n_vertices))
-    for row, (_, span, vector) in zip(vectors, found, strict=True):
-        row[order[span]] = vector
+    for row, (_, vertices, vector) in zip(vectors, found, strict=True):
+        row[vertices] = vector
     return np.array([max(value, 0.0) for value, _, _ in found]), vectors.T / np.sqrt(mass)[:, None]
 
 

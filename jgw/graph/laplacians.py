@@ -3,7 +3,7 @@
 import numpy as np
 import scipy.sparse as sp
 
-from jgw.checks import one_of
+from jgw._core.checks import one_of
 from jgw.graph.core import Graph, require_graph
 
 __all__ = ["laplacian"]

@@ -6,7 +6,8 @@ from typing import Any
 import numpy as np
 import scipy.sparse as sp
 
-from jgw.checks import as_numpy, is_labelled, one_of, whole
+from jgw._core.checks import as_numpy, first, is_labelled, one_of, whole
+from jgw._core.types import Data, Labels
 from jgw.graph.builders import from_adjacency
 from jgw.graph.core import Graph, by_label
 
@@ -14,12 +15,12 @@ __all__ = ["from_latlon", "from_points"]
 
 
 def from_points(
-    points: Any,
+    points: Data,
     k: int = 8,
     *,
     weights: str = "gaussian",
-    vertex_weights: Any = None,
-    labels: Any = None,
+    vertex_weights: Data | None = None,
+    labels: Labels | None = None,
 ) -> Graph:
     """Join two points if either is among the other's ``k`` nearest.
 
@@ -36,8 +37,9 @@ def from_points(
     [[0, 1], [1, 2]]
     """
     if hasattr(points, "columns"):
-        keys, labels = _order(list(points.index), labels)
-        points = by_label(keys, points.T, "points").T if keys != list(points.index) else points
+        frame: Any = points
+        keys, labels = _order(list(frame.index), labels)
+        points = by_label(keys, frame.T, "points").T if keys != list(frame.index) else frame
     points = as_numpy(points).astype(float)
     if points.ndim != 2:
         raise ValueError(f"points has shape {points.shape}, but must be (n_points, n_dimensions).")
@@ -49,20 +51,21 @@ def from_points(
 
 def from_latlon(
     *,
-    lat: Any,
-    lon: Any,
+    lat: Data,
+    lon: Data,
     k: int = 5,
     weights: str = "gaussian",
-    vertex_weights: Any = None,
-    labels: Any = None,
+    vertex_weights: Data | None = None,
+    labels: Labels | None = None,
 ) -> Graph:
     """`from_points` by great-circle distance, for latitudes and longitudes in degrees.
 
     ``coords`` holds longitude and latitude as given. The index of a Series gives the labels.
     """
     if is_labelled(lat):
-        lon = lon if is_labelled(lon) else dict(zip(lat.keys(), lon, strict=True))
-        keys, labels = _order(list(lat.keys()), labels)
+        series: Any = lat, lon
+        lon = lon if is_labelled(lon) else dict(zip(series[0].keys(), series[1], strict=True))
+        keys, labels = _order(list(series[0].keys()), labels)
         lat, lon = by_label(keys, lat, "lat"), by_label(keys, lon, "lon")
     lat, lon = as_numpy(lat).astype(float), as_numpy(lon).astype(float)
     if lat.ndim != 1 or lat.shape != lon.shape:
@@ -84,7 +87,7 @@ def from_latlon(
     return replace(graph, geographic=True)
 
 
-def _order(keys: list, labels: Any) -> tuple[list, list]:
+def _order(keys: list, labels: Labels | None) -> tuple[list, list]:
     """The order to read labelled points in, and their labels, which may reorder or rename them."""
     labels = keys if labels is None else list(labels)
     reorders = set(labels) == set(keys) and keys != list(range(len(keys)))
@@ -96,7 +99,7 @@ def _nearest(points: np.ndarray, k: int) -> tuple[np.ndarray, np.ndarray]:
     from sklearn.neighbors import NearestNeighbors
 
     whole(k, "k", 1, len(points) - 1, hint=f"each of {len(points)} points has only so many others")
-    for i in np.flatnonzero(~np.isfinite(points).all(axis=1))[:1]:
+    if (i := first(~np.isfinite(points).all(axis=1))) is not None:
         raise ValueError(f"point {i} has a NaN or infinite coordinate; drop it or fill it in.")
     return NearestNeighbors(n_neighbors=k, n_jobs=-1).fit(points - points.mean(0)).kneighbors()
 

@@ -5,9 +5,10 @@ from typing import Any
 import numpy as np
 import scipy.sparse as sp
 
-from jgw.checks import is_labelled
+from jgw._core.checks import first, is_labelled
+from jgw._core.sparse import Entries
+from jgw._core.types import Data
 from jgw.graph.core import Graph, by_label, positions
-from jgw.sparse import Entries
 
 SYMMETRIZE = {
     "max": lambda w: w.maximum(w.T),
@@ -56,11 +57,13 @@ def _edge(i: int, j: int, labels: tuple | None) -> str:
     return str((labels[i], labels[j]) if labels else (int(i), int(j)))
 
 
-def checked_entries(rows: Any, columns: Any, weights: Any, labels: tuple | None) -> Entries:
+def checked_entries(
+    rows: np.ndarray, columns: np.ndarray, weights: np.ndarray, labels: tuple | None
+) -> Entries:
     """The entries off the diagonal, which must be finite and not negative."""
     off = rows != columns
     rows, columns, weights = rows[off], columns[off], weights[off].astype(float)
-    for e in np.flatnonzero(~np.isfinite(weights) | (weights < 0))[:1]:
+    if (e := first(~np.isfinite(weights) | (weights < 0))) is not None:
         raise ValueError(
             f"edge {_edge(rows[e], columns[e], labels)} has weight {weights[e]}, but weights "
             "must be finite and not negative; use 0 for no edge."
@@ -68,38 +71,43 @@ def checked_entries(rows: Any, columns: Any, weights: Any, labels: tuple | None)
     return rows, columns, weights
 
 
-def to_matrix(rows: Any, columns: Any, weights: Any, n: int) -> sp.csr_array:
+def to_matrix(rows: np.ndarray, columns: np.ndarray, weights: np.ndarray, n: int) -> sp.csr_array:
     w = sp.csr_array((weights, (rows.astype(np.int32), columns.astype(np.int32))), shape=(n, n))
     w.eliminate_zeros()
     return w
 
 
 def merge_repeats(
-    rows: Any, columns: Any, weights: Any, n: int, repeats: str | None, labels: tuple | None
+    rows: np.ndarray,
+    columns: np.ndarray,
+    weights: np.ndarray,
+    n: int,
+    repeats: str | None,
+    labels: tuple | None,
 ) -> sp.csr_array:
     """The matrix of the entries, with repeated ones combined by the rule ``repeats``."""
     rows, columns, weights = checked_entries(rows, columns, weights, labels)
     order = np.argsort(rows * n + columns)
     rows, columns, weights = rows[order], columns[order], weights[order]
-    first = np.flatnonzero(np.diff(rows * n + columns, prepend=-1))
-    merged = REPEATS[repeats or "max"].reduceat(weights, first)
+    starts = np.flatnonzero(np.diff(rows * n + columns, prepend=-1))
+    merged = REPEATS[repeats or "max"].reduceat(weights, starts)
     if repeats == "mean":
-        merged /= np.diff(first, append=len(weights))
+        merged /= np.diff(starts, append=len(weights))
     if repeats is None:
-        least = np.minimum.reduceat(weights, first)
-        for e in np.flatnonzero(merged - least > 1e-6 * merged)[:1]:
+        least = np.minimum.reduceat(weights, starts)
+        if (e := first(merged - least > 1e-6 * merged)) is not None:
             raise ValueError(
-                f"edge {_edge(rows[first[e]], columns[first[e]], labels)} is listed with weights "
+                f"edge {_edge(rows[starts[e]], columns[starts[e]], labels)} is listed with weights "
                 f"{least[e]} and {merged[e]}; pass repeats= as one of {list(REPEATS)}."
             )
-    return to_matrix(rows[first], columns[first], merged, n)
+    return to_matrix(rows[starts], columns[starts], merged, n)
 
 
 def symmetric(w: sp.csr_array, rule: str | None, labels: tuple | None) -> sp.csr_array:
     if rule is None:
         gap = abs(w - w.T).tocoo()
         top = w.max(axis=1).toarray().ravel()
-        for e in np.flatnonzero(gap.data > 1e-6 * np.minimum(top[gap.row], top[gap.col]))[:1]:
+        if (e := first(gap.data > 1e-6 * np.minimum(top[gap.row], top[gap.col]))) is not None:
             i, j = gap.row[e], gap.col[e]
             raise ValueError(
                 f"the graph is directed: edge {_edge(i, j, labels)} weighs {w[i, j]} but its "
@@ -109,7 +117,11 @@ def symmetric(w: sp.csr_array, rule: str | None, labels: tuple | None) -> sp.csr
 
 
 def with_vertex_data(
-    w: Any, vertex_weights: Any, labels: tuple | None, coords: Any, faces: Any = None
+    w: sp.sparray,
+    vertex_weights: Data | None,
+    labels: tuple | None,
+    coords: Data | None,
+    faces: np.ndarray | None = None,
 ) -> Graph:
     """The graph of a checked matrix, with its vertex data checked and copied."""
     n = w.shape[0]

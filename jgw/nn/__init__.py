@@ -4,13 +4,14 @@
 the graph as an argument, so they also go into networks of your own.
 """
 
-from jgw.nn.classifier import Classifier, Report, accuracy, logits, predict
 from jgw.nn.convolution import spline_matrix
+from jgw.nn.fitting import fit
 from jgw.nn.layers import ChebConv, SpectralConv
+from jgw.nn.model import Classifier, Report, accuracy, logits, predict
 from jgw.nn.network import GraphCNN
 from jgw.nn.pooling import Hierarchy, Pooling, hierarchy, max_pool, mean_pool
 from jgw.nn.problem import Problem, prepare
-from jgw.nn.training import fit, train
+from jgw.nn.training import train
 
 __all__ = [
     "ChebConv",

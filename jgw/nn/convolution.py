@@ -6,15 +6,15 @@ each transform is one large matrix product.
 """
 
 from functools import partial
-from typing import Any
 
 import jax
 import jax.numpy as jnp
 import numpy as np
+from flax.typing import PrecisionLike
 from scipy.interpolate import CubicSpline
 
-from jgw import sparse
-from jgw.checks import one_of, whole
+from jgw._core import sparse
+from jgw._core.checks import one_of, whole
 from jgw.nn.pooling import Pooling, mean_pool
 from jgw.spectral import Basis, Chebyshev, polynomials
 from jgw.spectral.fourier import require_basis
@@ -69,7 +69,7 @@ def in_basis(
     weights: jax.Array,
     signal: jax.Array,
     pooling: Pooling | None,
-    precision: Any,
+    precision: PrecisionLike,
 ) -> jax.Array:
     """``y[o] = R Φ Σ_i (Φᵀ f[i]) ⊙ (shapes @ weights[:, i, o])``, with ``R`` the mean pooling.
 
@@ -91,7 +91,7 @@ def by_recurrence(
     weights: jax.Array,
     signal: jax.Array,
     pooling: Pooling | None,
-    precision: Any,
+    precision: PrecisionLike,
 ) -> jax.Array:
     """``y[o] = R Σ_t Σ_i weights[t, i, o] T_t(L) f[i]``, by sparse products."""
     stack = polynomials.terms(domain, len(weights), signal)
@@ -100,18 +100,30 @@ def by_recurrence(
 
 
 @partial(jax.custom_vjp, nondiff_argnums=(4,))
-def _convolve(forward: Any, inverse: Any, multipliers: Any, f: Any, precision: Any) -> jax.Array:
+def _convolve(
+    forward: jax.Array,
+    inverse: jax.Array,
+    multipliers: jax.Array,
+    f: jax.Array,
+    precision: PrecisionLike,
+) -> jax.Array:
     return _forward_pass(forward, inverse, multipliers, f, precision)[0]
 
 
-def _forward_pass(forward: Any, inverse: Any, multipliers: Any, f: Any, precision: Any) -> tuple:
+def _forward_pass(
+    forward: jax.Array,
+    inverse: jax.Array,
+    multipliers: jax.Array,
+    f: jax.Array,
+    precision: PrecisionLike,
+) -> tuple:
     einsum = partial(jnp.einsum, precision=precision)
     f_hat = einsum("kn,nsi->ksi", forward.T, f)
     y_hat = einsum("ksi,kio->kso", f_hat, multipliers)
     return einsum("mk,kso->mso", inverse, y_hat), (forward, inverse, multipliers, f, f_hat, y_hat)
 
 
-def _backward_pass(precision: Any, saved: tuple, g: jax.Array) -> tuple:
+def _backward_pass(precision: PrecisionLike, saved: tuple, g: jax.Array) -> tuple:
     forward, inverse, multipliers, f, f_hat, y_hat = saved
     einsum = partial(jnp.einsum, precision=precision)
     g_hat = einsum("km,mso->kso", inverse.T, g)

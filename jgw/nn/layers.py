@@ -1,11 +1,11 @@
 """Convolution layers: ordinary Linen modules on feature maps ``(..., n_maps, n_vertices)``."""
 
-from typing import Any
-
 import flax.linen as linen
 import jax
+from flax.typing import Initializer, PrecisionLike
 
-from jgw.checks import as_signal, whole
+from jgw._core.checks import as_signal, whole
+from jgw._core.types import ArrayLike
 from jgw.nn.convolution import by_recurrence, chebyshev_matrix, in_basis, spline_matrix
 from jgw.nn.pooling import Pooling
 from jgw.spectral import Basis
@@ -38,10 +38,12 @@ class SpectralConv(linen.Module):
     n_weights: int = 16
     knots: str = "eigenvalue"
     use_bias: bool = True
-    precision: Any = None
+    precision: PrecisionLike = None
 
     @linen.compact
-    def __call__(self, basis: Basis, signal: Any, pooling: Pooling | None = None) -> jax.Array:
+    def __call__(
+        self, basis: Basis, signal: ArrayLike, pooling: Pooling | None = None
+    ) -> jax.Array:
         """``(..., n_maps, n_vertices) -> (..., features, n_vertices)``.
 
         With ``pooling``, the result is that of `mean_pool` after the layer, at less cost.
@@ -75,10 +77,12 @@ class ChebConv(linen.Module):
     features: int
     n_weights: int = 16
     use_bias: bool = True
-    precision: Any = None
+    precision: PrecisionLike = None
 
     @linen.compact
-    def __call__(self, domain: Domain, signal: Any, pooling: Pooling | None = None) -> jax.Array:
+    def __call__(
+        self, domain: Domain, signal: ArrayLike, pooling: Pooling | None = None
+    ) -> jax.Array:
         """As in `SpectralConv`, in either kind of domain."""
         signal = _as_maps(require_domain(domain), signal, pooling)
         kernel = _kernel(self, linen.initializers.he_normal(), signal)
@@ -88,7 +92,7 @@ class ChebConv(linen.Module):
         return _biased(self, by_recurrence(domain, kernel, signal, pooling, self.precision))
 
 
-def _as_maps(domain: Domain, signal: Any, pooling: Pooling | None) -> jax.Array:
+def _as_maps(domain: Domain, signal: ArrayLike, pooling: Pooling | None) -> jax.Array:
     signal = as_signal(signal, domain.n_vertices)
     if signal.ndim < 2:
         raise ValueError(
@@ -100,7 +104,7 @@ def _as_maps(domain: Domain, signal: Any, pooling: Pooling | None) -> jax.Array:
     return signal
 
 
-def _kernel(layer: SpectralConv | ChebConv, init: Any, signal: jax.Array) -> jax.Array:
+def _kernel(layer: SpectralConv | ChebConv, init: Initializer, signal: jax.Array) -> jax.Array:
     n_weights = whole(layer.n_weights, "n_weights", 1)
     shape = (n_weights, signal.shape[-2], whole(layer.features, "features", 1))
     return layer.param("kernel", init, shape, signal.dtype)

@@ -2,13 +2,14 @@
 
 import dataclasses
 import re
-from typing import Any
 
 import flax.linen as linen
 import jax
 import jax.numpy as jnp
+from flax.typing import PrecisionLike
 
-from jgw.checks import as_signal, in_range, whole
+from jgw._core.checks import as_signal, scalar, whole
+from jgw._core.types import ArrayLike, Arrays
 from jgw.nn.layers import ChebConv, SpectralConv
 from jgw.nn.pooling import Hierarchy, max_pool, mean_pool
 
@@ -44,10 +45,10 @@ class GraphCNN(linen.Module):
     n_weights: int = 16
     knots: str = "eigenvalue"
     dropout: float = 0.3
-    precision: Any = None
+    precision: PrecisionLike = None
 
     @classmethod
-    def paper(cls, **changes: Any) -> "GraphCNN":
+    def paper(cls, **changes: Arrays) -> "GraphCNN":
         """The network of Edwards and Xie. Pass ``knots="rank"`` for their knots too."""
         return cls("C20 P C50 P R F", n_weights=60).clone(**changes)
 
@@ -58,7 +59,9 @@ class GraphCNN(linen.Module):
         return len(re.findall("[CT]*[PM]|[CT]+", on_graph))
 
     @linen.compact
-    def __call__(self, hierarchy: Hierarchy, signal: Any, keys: Any = None) -> jax.Array:
+    def __call__(
+        self, hierarchy: Hierarchy, signal: ArrayLike, keys: jax.Array | None = None
+    ) -> jax.Array:
         """The logits, ``(..., n_maps, n_vertices) -> (..., n_classes)``.
 
         ``keys`` turns dropout on. It holds one key a signal, ``(...)``, so that a signal's mask
@@ -84,7 +87,7 @@ class GraphCNN(linen.Module):
             if word == "R":
                 x = jax.nn.relu(x)
             elif word == "D":
-                x = _drop(x, in_range(self.dropout, "dropout", 0, 0.99), keys, index)
+                x = _drop(x, scalar(self.dropout, "dropout", 0, 0.99), keys, index)
             else:
                 units = int(word[1:]) if word[1:] else whole(self.n_classes, "n_classes", 1)
                 dense = linen.Dense(
@@ -94,7 +97,7 @@ class GraphCNN(linen.Module):
         return x
 
     @linen.nowrap
-    def to_saved(self) -> dict[str, Any]:
+    def to_saved(self) -> dict[str, object]:
         """The settings, without what Linen adds."""
         names = (field.name for field in dataclasses.fields(self))
         return {name: getattr(self, name) for name in names if name not in ("parent", "name")}
@@ -122,7 +125,7 @@ class GraphCNN(linen.Module):
         return SpectralConv(int(word[1:]), self.n_weights, self.knots, precision=self.precision)
 
 
-def _drop(x: jax.Array, rate: float, keys: Any, index: int) -> jax.Array:
+def _drop(x: jax.Array, rate: float, keys: jax.Array | None, index: int) -> jax.Array:
     if keys is None:
         return x
 

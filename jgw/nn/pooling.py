@@ -1,19 +1,20 @@
 """The hierarchy of coarser graphs that a network pools through, and the two pooling operators."""
 
 import functools
-from typing import Any
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 import scipy.sparse as sp
 
-from jgw import sparse, spectral
-from jgw.blocks import along_vertices
-from jgw.checks import as_signal, in_range, one_of, whole
+from jgw import spectral
+from jgw._core import sparse
+from jgw._core.blocks import along_vertices
+from jgw._core.checks import as_signal, one_of, require_single, scalar, whole
+from jgw._core.pytree import PyTree
+from jgw._core.types import ArrayLike
 from jgw.graph import Graph, coarsening
 from jgw.graph.core import require_graph
-from jgw.pytree import PyTree
 from jgw.spectral import Basis, Chebyshev
 
 __all__ = ["Hierarchy", "Pooling", "hierarchy", "max_pool", "mean_pool"]
@@ -30,6 +31,11 @@ class Pooling(PyTree):
     """``(n_coarse,)`` the fine vertex that each coarse one stands for."""
     adjacency: sparse.Matrix
     """``(n_coarse, n_coarse)`` the coarse graph's weights."""
+
+    @property
+    def sweep_shape(self) -> tuple[int, ...]:
+        """The axes that `jax.vmap` added to every array."""
+        return self.kept.shape[:-1]
 
     def __repr__(self) -> str:
         return f"Pooling(vertices={self.restriction.shape[1]} → {self.restriction.shape[0]})"
@@ -84,7 +90,7 @@ def hierarchy(
     """
     require_graph(graph)
     one_of(method, "method", ["amg", "kron"])
-    band, rng = in_range(band, "band", 0, 1, strict=True), np.random.default_rng(seed)
+    band, rng = scalar(band, "band", 0, 1, strict=True), np.random.default_rng(seed)
     domains: list[Basis | Chebyshev] = []
     poolings = []
     for _ in range(whole(n_levels, "n_levels", 1)):
@@ -104,24 +110,29 @@ def hierarchy(
     return Hierarchy(tuple(domains), tuple(poolings))
 
 
-def mean_pool(pooling: Pooling, signal: Any) -> jax.Array:
+def mean_pool(pooling: Pooling, signal: ArrayLike) -> jax.Array:
     """The weighted means ``R x``, ``(..., n_fine) -> (..., n_coarse)``. The gradient is ``Rᵀ g``.
 
     >>> import jgw
     >>> mean_pool(hierarchy(jgw.graph.cycle(3)).poolings[0], [1, 2, 3])
     Array([2.], dtype=float32)
     """
-    return _mean(pooling.restriction, as_signal(signal, pooling.restriction.shape[1]))
+    return _mean(*_checked(pooling, signal))
 
 
-def max_pool(pooling: Pooling, signal: Any) -> jax.Array:
+def max_pool(pooling: Pooling, signal: ArrayLike) -> jax.Array:
     """The maximum over what `mean_pool` averages, ``(..., n_fine) -> (..., n_coarse)``.
 
     >>> import jgw
     >>> max_pool(hierarchy(jgw.graph.cycle(3)).poolings[0], [1, 2, 3])
     Array([3.], dtype=float32)
     """
-    return _max(pooling.restriction, as_signal(signal, pooling.restriction.shape[1]))
+    return _max(*_checked(pooling, signal))
+
+
+def _checked(pooling: Pooling, signal: ArrayLike) -> tuple[sparse.Matrix, jax.Array]:
+    require_single(pooling, Pooling, "pooling", "jgw.nn.hierarchy(graph).poolings")
+    return pooling.restriction, as_signal(signal, pooling.restriction.shape[1])
 
 
 def _lowest(basis: Basis, band: float) -> Basis:

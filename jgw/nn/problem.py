@@ -1,21 +1,25 @@
 """The host half of training: checked data, a hierarchy and the size of the run."""
 
+import dataclasses
 from collections.abc import Callable
-from typing import Any
+from typing import Any, Self
 
 import flax.linen as linen
 import jax
 import numpy as np
 import optax
 
-from jgw.checks import as_signal, is_labelled, whole
+from jgw._core.checks import as_signal, is_labelled, whole
+from jgw._core.pytree import PyTree, static
+from jgw._core.types import Arrays, Data
 from jgw.graph import Graph, align
 from jgw.graph.core import require_graph
 from jgw.nn.network import GraphCNN
 from jgw.nn.pooling import Hierarchy, hierarchy
-from jgw.pytree import PyTree, static
 
 __all__ = ["Problem", "prepare"]
+
+BATCH_SIZE = 100
 
 Optimizer = Callable[[optax.Schedule], optax.GradientTransformation]
 
@@ -38,27 +42,49 @@ class Problem(PyTree):
     def steps_per_epoch(self) -> int:
         return self.labels.shape[-1] // self.batch_size
 
+    @property
+    def sweep_shape(self) -> tuple[int, ...]:
+        """The axes that `jax.vmap` added to every array."""
+        return self.labels.shape[:-1]
+
     def __repr__(self) -> str:
         return (
             f"Problem(signals={self.signals.shape}, epochs={self.epochs}, "
             f"batch_size={self.batch_size})"
         )
 
+    def to_saved(self) -> dict[str, object]:
+        """The fields, with the optimiser by its name in optax, or None for the default."""
+        name = getattr(self.optimizer, "__name__", "")
+        if self.optimizer is not adamw and self.optimizer is not getattr(optax, name, None):
+            raise TypeError(
+                "cannot save a problem with an optimiser of your own, as a file holds no code; "
+                "save problem.replace(optimizer=optax.adam), and replace it again after loading."
+            )
+        fields = {field.name: getattr(self, field.name) for field in dataclasses.fields(self)}
+        return fields | {"optimizer": None if self.optimizer is adamw else name}
+
+    @classmethod
+    def from_saved(cls, optimizer: str | None, **fields: Arrays) -> Self:
+        """The inverse of `to_saved`."""
+        return cls(**fields, optimizer=adamw if optimizer is None else vars(optax)[optimizer])
+
 
 def adamw(schedule: optax.Schedule) -> optax.GradientTransformation:
+    """The default optimiser."""
     return optax.adamw(schedule, weight_decay=0.05)
 
 
 def prepare(
     graph: Graph | Hierarchy,
-    signals: Any,
-    labels: Any,
+    signals: Data,
+    labels: Data,
     *,
     network: linen.Module | None = None,
     epochs: int | None = None,
-    batch_size: int = 100,
+    batch_size: int = BATCH_SIZE,
     optimizer: Optimizer = adamw,
-    validation: tuple[Any, Any] | None = None,
+    validation: tuple[Data, Data] | None = None,
     seed: int = 0,
 ) -> Problem:
     """Check the data and build what `train` needs. Runs on the host.
@@ -76,6 +102,9 @@ def prepare(
             By default AdamW with a weight decay of 0.05.
         validation: signals and labels, scored after each epoch for the report alone.
         seed: of the hierarchy.
+
+    Returns:
+        The problem for `train`.
     """
     network = GraphCNN() if network is None else network
     if not callable(optimizer):
@@ -126,7 +155,9 @@ def _default_hierarchy(graph: Graph, network: linen.Module, seed: int) -> Hierar
     return hierarchy(graph, n_levels, steps=steps, dense=dense, seed=seed)
 
 
-def _read(graph: Any, n_vertices: int, signals: Any, labels: Any) -> tuple[np.ndarray, np.ndarray]:
+def _read(
+    graph: Graph | Hierarchy, n_vertices: int, signals: Any, labels: Any
+) -> tuple[np.ndarray, np.ndarray]:
     if (
         hasattr(signals, "columns")
         and is_labelled(labels)

@@ -1,26 +1,25 @@
-"""The training loop: a pure `train` for sweeps, and `fit`, which runs its epochs one by one."""
+"""The pure half of a fit: the training loop."""
 
 import os
-import zlib
 from functools import partial
-from pathlib import Path
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
+import flax.linen as linen
 import jax
 import jax.numpy as jnp
-import numpy as np
 import optax
 from jax.sharding import Mesh
 
-from jgw import io, parallel
-from jgw.checks import in_range
-from jgw.graph import Graph
-from jgw.nn.classifier import Classifier, Report, accuracy, as_input
+from jgw._core import sharding
+from jgw._core.checks import is_traced, random_key, require_single, scalar
+from jgw._core.progress import progress_bar
+from jgw._core.types import Arrays, Scalar
+from jgw.nn import checkpoint as checkpoints
+from jgw.nn.model import Classifier, Report, accuracy, as_input
 from jgw.nn.pooling import Hierarchy
-from jgw.nn.problem import Problem, prepare
-from jgw.progress import progress_bar
+from jgw.nn.problem import Problem
 
-__all__ = ["fit", "train"]
+__all__ = ["train"]
 
 LEARNING_RATE = 6e-3
 SMOOTHING = 0.1
@@ -33,7 +32,7 @@ class _Settings(NamedTuple):
 
 
 class _State(NamedTuple):
-    params: Any
+    params: Arrays
     optimizer: optax.OptState
     report: Report
 
@@ -41,10 +40,12 @@ class _State(NamedTuple):
 def train(
     problem: Problem,
     *,
-    learning_rate: Any = LEARNING_RATE,
-    smoothing: Any = SMOOTHING,
-    seed: Any = 0,
+    learning_rate: Scalar = LEARNING_RATE,
+    smoothing: Scalar = SMOOTHING,
+    seed: int | jax.Array = 0,
     mesh: Mesh | None = None,
+    checkpoint: str | os.PathLike | None = None,
+    progress: bool = True,
 ) -> Classifier:
     """Minimise the cross-entropy. It is pure, so `jax.vmap` can sweep all three numbers.
 
@@ -56,65 +57,37 @@ def train(
         seed: an integer, which sets the first weights, the batches and the dropout.
         mesh: split each batch over these devices, whose number must divide ``batch_size``. The
             result is that of one device, to rounding.
-    """
-    state = _train(problem, _settings(learning_rate, smoothing, seed), mesh)
-    return _classifier(problem, state)
-
-
-def fit(
-    graph: Graph | Hierarchy,
-    signals: Any,
-    labels: Any,
-    *,
-    learning_rate: float = LEARNING_RATE,
-    smoothing: float = SMOOTHING,
-    mesh: Mesh | None = None,
-    checkpoint: str | os.PathLike | None = None,
-    seed: int = 0,
-    progress: bool = True,
-    **options: Any,
-) -> Classifier:
-    """Train a classifier of signals on a graph: `prepare`, then what `train` does.
-
-    Args:
-        graph, signals, labels: as in `prepare`.
-        learning_rate, smoothing, mesh: as in `train`.
         checkpoint: a file that is written after every epoch. If it exists, the run resumes from
-            it, and ends as it would have without the break.
-        seed: of the hierarchy and of the training.
-        progress: whether to show a progress bar.
-        **options: ``network``, ``epochs``, ``batch_size``, ``optimizer`` and ``validation``, as in
-            `prepare`.
+            it, and ends as it would have without the break. Not under a JAX transformation.
+        progress: show a bar during a long run. It is silent under a JAX transformation.
 
-    >>> import jgw
-    >>> signals, labels = np.eye(6), [0, 0, 0, 1, 1, 1]
-    >>> model = fit(jgw.graph.cycle(6), signals, labels, network=jgw.nn.GraphCNN("T4 R F"))
-    >>> jgw.nn.predict(model, signals).tolist()
-    [0, 0, 0, 1, 1, 1]
+    Returns:
+        The trained classifier, with a ``report``.
     """
-    settings = _settings(learning_rate, smoothing, seed)
-    problem = prepare(graph, signals, labels, seed=seed, **options)
+    require_single(problem, Problem, "problem", "jgw.nn.prepare")
+    settings = _Settings(
+        scalar(learning_rate, "learning_rate", strict=True),
+        scalar(smoothing, "smoothing", 0, 1),
+        random_key(seed),
+    )
+    if is_traced(problem, settings):
+        if checkpoint is not None:
+            raise ValueError("checkpoint cannot be written under jit or vmap; save the result.")
+        return _classifier(problem, _train(problem, settings, mesh))
+
     state = _start(problem, settings)
     if checkpoint is not None:
-        run = _fingerprint(problem, state, (learning_rate, smoothing, seed))
-        problem, state = _resume(checkpoint, run, problem, state)
+        run = checkpoints.fingerprint(problem, state.optimizer, (learning_rate, smoothing, seed))
+        problem, state = checkpoints.resume(checkpoint, run, problem, state)
     done = int(state.report.iterations) // problem.steps_per_epoch
     with progress_bar(problem.epochs - done, "training", progress) as bar:
         for _ in range(done, problem.epochs):
             state = _epoch(problem, settings, state, mesh)
             if checkpoint is not None:
-                leaves = jax.tree.leaves(state)
-                io.save(checkpoint, {"run": run, "hierarchy": problem.hierarchy, "state": leaves})
+                checkpoints.write(checkpoint, run, problem, state)
             bar.set_postfix(loss=float(state.report.loss), refresh=False)
             bar.update()
     return _classifier(problem, state)
-
-
-def _settings(learning_rate: Any, smoothing: Any, seed: Any) -> _Settings:
-    if np.ndim(learning_rate) or np.ndim(smoothing) or np.ndim(seed):
-        raise ValueError("learning_rate, smoothing and seed must be scalars; sweep with jax.vmap.")
-    learning_rate = in_range(learning_rate, "learning_rate", 0, strict=True)
-    return _Settings(learning_rate, in_range(smoothing, "smoothing", 0, 1), jax.random.key(seed))
 
 
 def _classifier(problem: Problem, state: _State) -> Classifier:
@@ -158,7 +131,7 @@ def _epoch(problem: Problem, settings: _Settings, state: _State, mesh: Mesh | No
     def step(carry: tuple, batch: tuple) -> tuple[tuple, jax.Array]:
         (params, moments), (rows, keys) = carry, batch
         batch = as_input(model, problem.signals[rows]), problem.labels[rows], keys
-        total = parallel.total(partial(_loss, problem.network), mesh)
+        total = sharding.total(partial(_loss, problem.network), mesh)
         loss, gradient = jax.value_and_grad(
             lambda params: total(params, problem.hierarchy, settings.smoothing, batch) / len(rows)
         )(params)
@@ -182,33 +155,10 @@ def _epoch(problem: Problem, settings: _Settings, state: _State, mesh: Mesh | No
     return _State(params, moments, report)
 
 
-def _loss(network: Any, params: Any, hierarchy: Hierarchy, smoothing: Any, batch: tuple) -> Any:
+def _loss(
+    network: linen.Module, params: Arrays, hierarchy: Hierarchy, smoothing: Scalar, batch: tuple
+) -> Arrays:
     maps, labels, keys = batch
-    scores = network.apply(params, hierarchy, maps, keys)
+    scores: Arrays = network.apply(params, hierarchy, maps, keys)
     targets = optax.smooth_labels(jax.nn.one_hot(labels, scores.shape[-1]), smoothing)
     return optax.softmax_cross_entropy(scores, targets.astype(scores.dtype)).sum()
-
-
-def _fingerprint(problem: Problem, start: _State, numbers: tuple) -> int:
-    """A checksum of what decides a run, but for the optimiser's constants and the eigenvectors.
-
-    Those may come out differently on another machine, so a checkpoint carries its own.
-    """
-    checksum = zlib.crc32(f"{problem} {problem.network} {problem.hierarchy.domains}".encode())
-    data = problem.signals, problem.labels, problem.validation, problem.hierarchy.poolings
-    for leaf in jax.tree.leaves((data, start.optimizer, numbers)):
-        checksum = zlib.crc32(np.asarray(leaf).tobytes(), checksum)
-    return checksum
-
-
-def _resume(path: Any, run: int, problem: Problem, start: _State) -> tuple[Problem, _State]:
-    if not Path(path).exists():
-        return problem, start
-    saved = io.load(path)
-    if not isinstance(saved, dict) or saved.get("run") != run:
-        raise ValueError(
-            f"{path} is not a checkpoint of this run: the graph, data or settings differ. "
-            "Delete it or name another file."
-        )
-    state = jax.tree.unflatten(jax.tree.structure(start), saved["state"])
-    return problem.replace(hierarchy=saved["hierarchy"]), state

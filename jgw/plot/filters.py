@@ -1,16 +1,19 @@
 """Plots of spectral filters, of feature maps, and of a pooling hierarchy."""
 
 import dataclasses
-from typing import TYPE_CHECKING, Any
+from collections.abc import Hashable
+from typing import TYPE_CHECKING
 
 import matplotlib.pyplot as plt
 import numpy as np
+from matplotlib.axes import Axes
 
 from jgw import spectral
-from jgw.checks import as_signal, whole
+from jgw._core.checks import as_signal, whole
+from jgw._core.types import ArrayLike
 from jgw.graph import Graph, from_adjacency
 from jgw.graph.core import position_of
-from jgw.plot.signals import axes, layout, signal
+from jgw.plot.signals import Style, axes, layout, signal
 from jgw.spectral.filters import Domain, Response
 
 if TYPE_CHECKING:
@@ -18,8 +21,10 @@ if TYPE_CHECKING:
 
 __all__ = ["feature_maps", "footprint", "pooling", "response"]
 
+Panels = np.ndarray  # of axes, as `matplotlib.pyplot.subplots` returns them
 
-def response(domain: Domain, response: Response, *, ax: Any = None, **style: Any) -> Any:
+
+def response(domain: Domain, response: Response, *, ax: Axes | None = None, **style: Style) -> Axes:
     """Draw a response, or each band of a bank, against the eigenvalue.
 
     Ticks mark the eigenvalues of a `Basis`. For a `Chebyshev`, dots show the polynomial that
@@ -32,14 +37,27 @@ def response(domain: Domain, response: Response, *, ax: Any = None, **style: Any
         if isinstance(domain, spectral.Chebyshev):
             ax.plot(values, gains, ".", color=line.get_color(), markersize=3)
     if isinstance(domain, spectral.Basis):
-        ax.plot(values, 0 * values, "|", color="0.4", alpha=0.3, transform=ax.get_xaxis_transform())
+        ax.plot(
+            values,
+            np.zeros_like(values),
+            "|",
+            color="0.4",
+            alpha=0.3,
+            transform=ax.get_xaxis_transform(),
+        )
     ax.set(xlabel="eigenvalue", ylabel="gain")
     return ax
 
 
 def footprint(
-    graph: Graph, domain: Domain, response: Response, vertex: Any, *, ax: Any = None, **style: Any
-) -> Any:
+    graph: Graph,
+    domain: Domain,
+    response: Response,
+    vertex: Hashable,
+    *,
+    ax: Axes | None = None,
+    **style: Style,
+) -> Axes:
     """Draw what a filter makes of an impulse at ``vertex``: its label, or else its position.
 
     ``style`` is passed to `signal`.
@@ -52,12 +70,12 @@ def footprint(
 
 def feature_maps(
     graph: Graph,
-    maps: Any,
+    maps: ArrayLike,
     *,
     hierarchy: "Hierarchy | None" = None,
-    ax: Any = None,
-    **style: Any,
-) -> Any:
+    ax: Panels | None = None,
+    **style: Style,
+) -> Panels:
     """Draw ``(n_maps, n_vertices)`` maps side by side, each on its own colour scale.
 
     Args:
@@ -85,7 +103,9 @@ def feature_maps(
     return ax
 
 
-def pooling(graph: Graph, hierarchy: "Hierarchy", *, ax: Any = None, **style: Any) -> Any:
+def pooling(
+    graph: Graph, hierarchy: "Hierarchy", *, ax: Panels | None = None, **style: Style
+) -> Panels:
     """Draw each level of a hierarchy, with the vertices that pool together in one colour.
 
     A vertex takes the colour of the coarse vertex that weighs it most, and is a cross if none

@@ -1,26 +1,33 @@
 """Plots of a wavelet transform: its partition, its basis functions and its error curves."""
 
-from collections.abc import Mapping
-from typing import Any
+from collections.abc import Hashable, Mapping
 
 import numpy as np
+from matplotlib.axes import Axes
 
 from jgw import wavelets
-from jgw.checks import one_of
+from jgw._core.checks import one_of
+from jgw._core.types import ArrayLike
 from jgw.graph import Graph
 from jgw.graph.core import position_of
-from jgw.plot.signals import axes, signal
+from jgw.plot.signals import Style, axes, signal
 
 __all__ = ["basis_function", "error_curves", "partition"]
 
 
 def partition(
-    graph: Graph, w: wavelets.Wavelets, level: int, *, ax: Any = None, **style: Any
-) -> Any:
+    graph: Graph, w: wavelets.Wavelets, level: int, *, ax: Axes | None = None, **style: Style
+) -> Axes:
     """Colour the regions of one level of the tree; beyond 20 regions the colours repeat."""
     region = wavelets.partition(w, level)
     title = f"level {level}: {region.max() + 1} regions"
-    colors: Any = {"cmap": "tab20", "vmin": -0.5, "vmax": 19.5, "colorbar": False, "title": title}
+    colors: dict[str, Style] = {
+        "cmap": "tab20",
+        "vmin": -0.5,
+        "vmax": 19.5,
+        "colorbar": False,
+        "title": title,
+    }
     return signal(graph, (2 * region + region // 10 % 2) % 20, ax=ax, **colors | style)
 
 
@@ -28,12 +35,12 @@ def basis_function(
     graph: Graph,
     w: wavelets.Wavelets,
     level: int,
-    vertex: Any,
+    vertex: Hashable,
     *,
     kind: str = "scaling",
-    ax: Any = None,
-    **style: Any,
-) -> Any:
+    ax: Axes | None = None,
+    **style: Style,
+) -> Axes:
     """Draw the basis function of the region that holds ``vertex`` at ``level``.
 
     ``vertex`` is a label, or else a position.
@@ -53,15 +60,18 @@ def basis_function(
         if not len(found):
             raise ValueError(f"vertex {vertex} is alone at level {level}; pick a coarser level.")
         values, title = wavelets.wavelet(w, found[0]), f"wavelet, level {levels[found[0]]}"
-    defaults: Any = {"centered": True, "title": title}
+    defaults: dict[str, Style] = {"centered": True, "title": title}
     return signal(graph, values, ax=ax, **defaults | style)
 
 
-def error_curves(keeps: Any, errors: Mapping[str, Any], *, ax: Any = None, **style: Any) -> Any:
+def error_curves(
+    keeps: ArrayLike, errors: Mapping[str, ArrayLike], *, ax: Axes | None = None, **style: Style
+) -> Axes:
     """One line for each named curve of `jgw.wavelets.error_curve`, over the kept fractions."""
     ax = axes(ax)
     for name, error in errors.items():
-        ax.plot(100 * np.asarray(keeps), error, **{"marker": ".", "label": name} | style)
+        line: dict[str, Style] = {"marker": ".", "label": name} | style
+        ax.plot(100 * np.asarray(keeps), error, **line)
     ax.set(xlabel="coefficients kept, %", ylabel="relative error", ylim=(0, None))
     ax.legend(frameon=False)
     return ax

@@ -1,14 +1,17 @@
 """Plots of `jgw.embedding` and `jgw.basins`."""
 
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 import matplotlib.pyplot as plt
 import numpy as np
+from matplotlib.axes import Axes
 
 import jgw
-from jgw.checks import whole
+from jgw._core.checks import require_single, whole
+from jgw._core.pytree import PyTree
+from jgw._core.types import ArrayLike, Data
 from jgw.graph import Graph, align
-from jgw.plot.signals import axes, signal
+from jgw.plot.signals import Style, axes, signal
 
 if TYPE_CHECKING:
     from jgw.basins import Support
@@ -17,14 +20,17 @@ if TYPE_CHECKING:
 __all__ = ["basins", "classes", "embedding", "images"]
 
 
-def classes(graph: Graph, model: Any, *, ax: Any = None, title: str | None = None) -> Any:
+def classes(
+    graph: Graph, model: "Classifier | Data", *, ax: Axes | None = None, title: str | None = None
+) -> Axes:
     """Colour each vertex by its class. One that no label reaches is a grey cross.
 
     ``model`` is a fitted classifier, or one class a vertex, as from `jgw.embedding.cluster`.
     """
-    if hasattr(model, "logits"):
+    if isinstance(model, PyTree):
+        require_single(model, jgw.embedding.Classifier, "model", "jgw.embedding.fit")
         ids, colors = (
-            model.classes,
+            np.array(model.classes),
             np.where(model.reached, np.argmax(model.logits, axis=-1), np.nan),
         )
     else:
@@ -35,40 +41,41 @@ def classes(graph: Graph, model: Any, *, ax: Any = None, title: str | None = Non
 def embedding(
     graph: Graph,
     model: "Classifier",
-    labels: Any = None,
+    labels: Data | None = None,
     *,
-    ax: Any = None,
+    ax: Axes | None = None,
     title: str | None = None,
-) -> Any:
+) -> Axes:
     """Scatter the largest labelled component on its embedding's two principal axes.
 
     Colours are the predicted classes. The known ``labels``, if given, are drawn as stars.
     """
+    require_single(model, jgw.embedding.Classifier, "model", "jgw.embedding.fit")
     component = jgw.graph.components(graph)
     shown = component == np.bincount(component[np.asarray(model.reached)]).argmax()
     rows = np.pad(np.asarray(model.embedding, float)[shown], ((0, 0), (0, 1)))
     rows -= rows.mean(axis=0)
-    points = rows @ np.linalg.eigh(rows.T @ rows)[1][:, :-3:-1]
+    x, y = (rows @ np.linalg.eigh(rows.T @ rows)[1][:, :-3:-1]).T
     ax, style = axes(ax), _palette(len(model.classes))
     colors, size = np.argmax(model.logits, axis=-1)[shown], np.clip(1e4 / len(rows), 1, 30)
-    ax.scatter(*points.T, c=colors, s=size, linewidths=0, rasterized=True, **style)
+    ax.scatter(x, y, c=colors, s=size, linewidths=0, rasterized=True, **style)
     if labels is not None:
         given = align(graph, labels, fill=-1, name="labels")[shown]
         known = np.isin(given, model.classes)
         colors = np.searchsorted(model.classes, given[known])
-        ax.scatter(*points[known].T, c=colors, s=110, marker="*", edgecolors="k", **style)
+        ax.scatter(x[known], y[known], c=colors, s=110, marker="*", edgecolors="k", **style)
     ax.set(xticks=[], yticks=[], title=title or ax.get_title())
     return ax
 
 
 def basins(
     model: "Support",
-    noisy: Any = None,
+    noisy: ArrayLike | None = None,
     *,
-    ax: Any = None,
+    ax: Axes | None = None,
     title: str | None = None,
     resolution: int = 120,
-) -> Any:
+) -> Axes:
     """Draw a model of two features: its basins, their equilibria and the support's boundary.
 
     Args:
@@ -78,6 +85,7 @@ def basins(
         title: a title.
         resolution: grid points along each side.
     """
+    require_single(model, jgw.basins.Support, "model", "jgw.basins.fit")
     if model.mean.shape != (2,):
         raise ValueError(
             f"model has patterns of shape {model.mean.shape}, but only (2,) can be drawn; "
@@ -107,13 +115,13 @@ def basins(
 
 
 def images(
-    rows: dict[str, Any],
+    rows: dict[str, ArrayLike],
     shape: tuple[int, int],
     *,
-    ax: Any = None,
+    ax: Axes | None = None,
     title: str | None = None,
-    **style: Any,
-) -> Any:
+    **style: Style,
+) -> Axes:
     """Compare sets of flattened images, one named row of ``(n_images, n_pixels)`` each.
 
     The grey scale spans the first row. ``style`` goes to matplotlib's ``imshow``.
@@ -132,7 +140,7 @@ def images(
     return ax
 
 
-def _palette(n: int) -> dict[str, Any]:
+def _palette(n: int) -> dict[str, Style]:
     """Style that gives the values ``0 .. n - 1`` distinct colours."""
     cmap = plt.get_cmap("tab10" if n <= 10 else "tab20" if n <= 20 else "turbo")
     return {"cmap": cmap, "vmin": -0.5, "vmax": (cmap.N if n <= 20 else n) - 0.5}

@@ -3,6 +3,7 @@
 import numpy as np
 from scipy.sparse.csgraph import dijkstra
 
+from jgw._core.groups import members
 from jgw.graph import Graph, components
 
 __all__ = ["by_distance"]
@@ -22,9 +23,8 @@ def by_distance(graph: Graph) -> np.ndarray:
         nearest = np.min(hops, axis=0)
     squares = np.square(hops).T
     points = np.random.default_rng(0).uniform(-0.02, 0.02, (graph.n_vertices, 2))  # parts twins
-    members = np.split(np.argsort(component, kind="stable"), np.cumsum(sizes)[:-1])
     width, x, y, height = 1.3 * np.sqrt(sizes.sum()), 0.0, 0.0, 0.0
-    for part in sorted(members, key=len, reverse=True):
+    for part in sorted(members(component), key=len, reverse=True):
         centred = squares[part] - squares[part].mean(axis=0)
         centred -= centred.mean(axis=1, keepdims=True)
         flat = centred @ np.linalg.eigh(centred.T @ centred)[1][:, :-3:-1]

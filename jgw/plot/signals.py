@@ -1,31 +1,36 @@
 """A signal on a graph: the drawing that the other plots build on."""
 
-from typing import Any
+from typing import Any, TypeAlias
 
 import matplotlib.pyplot as plt
 import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.cm import ScalarMappable
 from matplotlib.collections import PolyCollection
 from matplotlib.colors import CenteredNorm
 
+from jgw._core.types import Data
 from jgw.graph import Graph, align
 from jgw.graph.core import require_graph
 from jgw.plot.placement import by_distance
 
 __all__ = ["signal"]
 
+Style: TypeAlias = Any  # a value that matplotlib takes
+
 MAX_EDGES = 50_000  # more would only grey the background, slowly
 
 
 def signal(
     graph: Graph,
-    signal: Any = None,
+    signal: Data | None = None,
     *,
-    ax: Any = None,
+    ax: Axes | None = None,
     title: str | None = None,
     colorbar: bool = True,
     centered: bool = False,
-    **style: Any,
-) -> Any:
+    **style: Style,
+) -> Axes:
     """Draw one signal on its graph, or the graph alone. A NaN is a grey cross.
 
     A mesh is drawn as a surface seen along its last axis. A graph without coordinates is laid
@@ -58,7 +63,7 @@ def signal(
     return ax
 
 
-def axes(ax: Any) -> Any:
+def axes(ax: Axes | None) -> Axes:
     """``ax``, or the axes of a new figure."""
     return plt.subplots(layout="constrained")[1] if ax is None else ax
 
@@ -74,33 +79,37 @@ def layout(graph: Graph) -> np.ndarray:
     return points
 
 
-def _dots(ax: Any, graph: Graph, points: np.ndarray, values: np.ndarray, style: dict) -> Any:
+def _dots(
+    ax: Axes, graph: Graph, points: np.ndarray, values: np.ndarray, style: dict
+) -> ScalarMappable:
     if 0 < graph.n_edges <= MAX_EDGES:
         ends = np.pad(points[graph.edges, :2], ((0, 0), (0, 1), (0, 0)), constant_values=np.nan)
         ax.plot(*ends.reshape(-1, 2).T, color="0.75", linewidth=0.4, zorder=0)
     box = ax.get_position()
-    area = box.width * box.height * ax.figure.get_size_inches().prod() * 72**2
+    area = box.width * box.height * np.prod(ax.figure.bbox.size) * (72 / ax.figure.dpi) ** 2
     size = np.clip(0.25 * area / len(values), 0.5, 50)
     missing = ~np.isfinite(values)
     style = {"s": size, "linewidths": 0, "rasterized": len(values) > 5000} | style
-    drawn = ax.scatter(*points[~missing, :2].T, c=values[~missing], **style)
+    x, y, _ = points.T
+    drawn = ax.scatter(x[~missing], y[~missing], c=values[~missing], **style)
     if missing.any():
-        ax.scatter(*points[missing, :2].T, s=0.5 * size, c="0.45", marker="x", linewidths=0.7)
+        ax.scatter(x[missing], y[missing], s=0.5 * size, c="0.45", marker="x", linewidths=0.7)
     return drawn
 
 
-def _surface(ax: Any, graph: Graph, points: np.ndarray, values: np.ndarray, style: dict) -> Any:
+def _surface(
+    ax: Axes, graph: Graph, points: np.ndarray, values: np.ndarray, style: dict
+) -> ScalarMappable:
     """Shaded faces, painted from the back to the front."""
     faces: Any = graph.faces
     faces = faces[np.argsort(points[faces, 2].mean(axis=1))]
     corners = points[faces]
     normal = np.cross(corners[:, 1] - corners[:, 0], corners[:, 2] - corners[:, 0])
     light = 0.45 + 0.55 * abs(normal[:, 2]) / np.maximum(np.linalg.norm(normal, axis=1), 1e-300)
-    scale = plt.cm.ScalarMappable(style.pop("norm", None), style.pop("cmap", None))
+    scale = ScalarMappable(style.pop("norm", None), style.pop("cmap", None))
     scale.set_clim(style.pop("vmin", None), style.pop("vmax", None))
-    shade = np.ma.masked_invalid(
-        np.sort(values[faces])[:, faces.shape[1] // 2] + 0 * values[faces].sum(axis=1)
-    )
+    median = np.sort(values[faces])[:, faces.shape[1] // 2]
+    shade = np.ma.array(median, mask=~np.isfinite(values[faces]).all(axis=1))
     colors = (
         np.where(np.ma.getmaskarray(shade)[:, None], 0.6, scale.to_rgba(shade)[:, :3])
         * light[:, None]

@@ -2,13 +2,13 @@
 
 import warnings
 from collections.abc import Callable
-from typing import Any
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 
-from jgw.checks import as_floats, as_signal, is_traced
+from jgw._core.checks import as_floats, as_signal, is_traced, require_single
+from jgw._core.types import ArrayLike
 from jgw.spectral import polynomials
 from jgw.spectral.fourier import Basis, gft, igft
 from jgw.spectral.polynomials import Chebyshev
@@ -16,12 +16,12 @@ from jgw.spectral.polynomials import Chebyshev
 __all__ = ["analysis", "filter", "gains", "synthesis"]
 
 Domain = Basis | Chebyshev
-Response = Callable[[jax.Array], Any]
+Response = Callable[[jax.Array], ArrayLike]
 
 MAX_MISFIT = 0.05  # of a polynomial, as a fraction of the peak response, before a warning
 
 
-def filter(domain: Domain, signal: Any, response: Response) -> jax.Array:
+def filter(domain: Domain, signal: ArrayLike, response: Response) -> jax.Array:
     """``g(L) x = Φ g(Λ) Φᵀ x``, ``(..., n_vertices) -> (..., n_vertices)``.
 
     A `Basis` filters exactly, and drops the frequencies that it lacks. A `Chebyshev` applies the
@@ -41,7 +41,7 @@ def filter(domain: Domain, signal: Any, response: Response) -> jax.Array:
     return _filter(domain, sampled, as_signal(signal, domain.n_vertices))
 
 
-def analysis(domain: Domain, signal: Any, bank: Response) -> jax.Array:
+def analysis(domain: Domain, signal: ArrayLike, bank: Response) -> jax.Array:
     """`filter` by a whole bank in one pass, ``(..., n_vertices) -> (..., n_bands, n_vertices)``.
 
     ``bank`` maps eigenvalues ``(k,)`` to gains ``(n_bands, k)``, such as `tight_frame`.
@@ -50,9 +50,10 @@ def analysis(domain: Domain, signal: Any, bank: Response) -> jax.Array:
     return _analysis(domain, sampled, as_signal(signal, domain.n_vertices))
 
 
-def synthesis(domain: Domain, coeffs: Any, bank: Response) -> jax.Array:
+def synthesis(domain: Domain, coeffs: ArrayLike, bank: Response) -> jax.Array:
     """The least-squares inverse of `analysis`, ``(Σ g_j²(L))⁻¹ Σ g_j(L) c_j``.
 
+    It maps ``(..., n_bands, n_vertices)`` to ``(..., n_vertices)``.
     Frequencies that no band passes come out as zero. A `Chebyshev` inverts the polynomials that
     it applied, not the ideal bank, by one more polynomial of up to four times its order.
 
@@ -80,13 +81,9 @@ def gains(domain: Domain, response: Response) -> jax.Array:
     return _applied(domain, _evaluate(domain, response))
 
 
-def require_domain(domain: Any) -> Domain:
-    """``domain``, which must be one."""
-    if not isinstance(domain, Domain):
-        raise TypeError(
-            f"domain is a {type(domain).__name__}; pass jgw.spectral.basis(graph) or "
-            "jgw.spectral.chebyshev(graph)."
-        )
+def require_domain(domain: Domain) -> Domain:
+    """``domain``, which must be a single one."""
+    require_single(domain, Domain, "domain", "jgw.spectral.basis or jgw.spectral.chebyshev")
     return domain
 
 

@@ -1,15 +1,14 @@
 """The graph Fourier basis, its transforms, and convolution by the convolution theorem."""
 
-from typing import Any
-
 import jax
 import jax.numpy as jnp
 import numpy as np
 
-from jgw.checks import as_floats, as_signal
+from jgw._core.checks import as_floats, as_signal, require_single
+from jgw._core.pytree import PyTree, static
+from jgw._core.types import ArrayLike
 from jgw.graph import Graph, eigenpairs, laplacian
 from jgw.graph.laplacians import positive_degrees
-from jgw.pytree import PyTree, static
 
 __all__ = ["Basis", "basis", "convolve", "gft", "igft"]
 
@@ -30,6 +29,11 @@ class Basis(PyTree):
     @property
     def n_vertices(self) -> int:
         return self.mass.shape[-1]
+
+    @property
+    def sweep_shape(self) -> tuple[int, ...]:
+        """The axes that `jax.vmap` added to every array."""
+        return self.bound.shape
 
     def __repr__(self) -> str:
         return f"Basis(vertices={self.n_vertices}, k={self.values.shape[-1]}, kind={self.kind!r})"
@@ -54,7 +58,7 @@ def basis(graph: Graph, k: int | None = None, *, kind: str = "combinatorial") ->
     return Basis(values, vectors, weights, bound, kind)
 
 
-def gft(basis: Basis, signal: Any) -> jax.Array:
+def gft(basis: Basis, signal: ArrayLike) -> jax.Array:
     """The Fourier transform ``Φᵀ diag(mass) x``, ``(..., n_vertices) -> (..., k)``.
 
     >>> import jgw
@@ -64,7 +68,7 @@ def gft(basis: Basis, signal: Any) -> jax.Array:
     return _forward(basis, as_signal(signal, require_basis(basis).n_vertices))
 
 
-def igft(basis: Basis, coeffs: Any) -> jax.Array:
+def igft(basis: Basis, coeffs: ArrayLike) -> jax.Array:
     """The inverse transform ``Φ x̂``, ``(..., k) -> (..., n_vertices)``."""
     coeffs = as_floats(coeffs, "coeffs")
     if coeffs.shape[-1:] != require_basis(basis).values.shape:
@@ -75,7 +79,7 @@ def igft(basis: Basis, coeffs: Any) -> jax.Array:
     return _inverse(basis, coeffs)
 
 
-def convolve(basis: Basis, signal: Any, kernel: Any) -> jax.Array:
+def convolve(basis: Basis, signal: ArrayLike, kernel: ArrayLike) -> jax.Array:
     """The convolution ``w ∗ h = Φ(ŵ ⊙ ĥ)`` of two signals ``(..., n_vertices)``, broadcast.
 
     The result depends on the sign of each eigenvector, and on the choice among them where an
@@ -87,10 +91,9 @@ def convolve(basis: Basis, signal: Any, kernel: Any) -> jax.Array:
     )
 
 
-def require_basis(basis: Any) -> Basis:
-    """``basis``, which must be one."""
-    if not isinstance(basis, Basis):
-        raise TypeError(f"basis is a {type(basis).__name__}; pass jgw.spectral.basis(graph).")
+def require_basis(basis: Basis) -> Basis:
+    """``basis``, which must be a single one."""
+    require_single(basis, Basis, "basis", "jgw.spectral.basis")
     return basis
 
 

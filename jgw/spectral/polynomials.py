@@ -1,20 +1,19 @@
 """Chebyshev polynomials of the Laplacian: filtering with no eigenvectors (Hammond et al. 2011)."""
 
 from collections.abc import Callable
-from typing import Any
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 import scipy.sparse as sp
 
-from jgw import sparse
-from jgw.blocks import Kernel, along_vertices
-from jgw.checks import one_of, whole
+from jgw._core import sparse
+from jgw._core.blocks import Kernel, along_vertices
+from jgw._core.checks import one_of, whole
+from jgw._core.pytree import PyTree, static
 from jgw.graph import Graph, laplacian
 from jgw.graph.core import require_graph
 from jgw.graph.laplacians import KINDS
-from jgw.pytree import PyTree, static
 from jgw.spectral.fourier import mass, upper_bound
 
 __all__ = ["Chebyshev", "chebyshev"]
@@ -41,6 +40,11 @@ class Chebyshev(PyTree):
         """``(2 * order + 2,)`` the ascending Chebyshev nodes at which a response is sampled."""
         nodes = _cosines(2, 2 * self.order + 2)[1]
         return self.bound * ((1 + nodes) / 2).astype(self.bound.dtype)
+
+    @property
+    def sweep_shape(self) -> tuple[int, ...]:
+        """The axes that `jax.vmap` added to every array."""
+        return self.bound.shape
 
     def __repr__(self) -> str:
         return f"Chebyshev(vertices={self.n_vertices}, order={self.order}, kind={self.kind!r})"
@@ -96,7 +100,7 @@ def terms(domain: Chebyshev, n_terms: int, signal: jax.Array) -> jax.Array:
 
 
 def _apply(
-    domain: Chebyshev, kernel: Kernel, adjoint: Kernel, operand: Any, x: jax.Array, n_out: int
+    domain: Chebyshev, kernel: Kernel, adjoint: Kernel, operand: jax.Array, x: jax.Array, n_out: int
 ) -> jax.Array:
     """Run a kernel on the symmetric Laplacian, ``(..., n_in, n) -> (..., n_out, n)``."""
     *batch, n_in, n = x.shape
@@ -111,7 +115,9 @@ def _apply(
     return flat.reshape(*batch, n_out, n) / root
 
 
-def _recurrence(a: sparse.Matrix, x: jax.Array, n_terms: int, absorb: Callable, out: Any) -> Any:
+def _recurrence(
+    a: sparse.Matrix, x: jax.Array, n_terms: int, absorb: Callable, out: jax.Array
+) -> jax.Array:
     """Fold each ``T_k(a) x`` in by ``absorb(out, k, term)``; ``T_k+1 = 2 a T_k - T_k-1``."""
 
     def step(k: jax.Array, carry: tuple) -> tuple:

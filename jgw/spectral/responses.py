@@ -1,26 +1,24 @@
 """Ready-made frequency responses. Each is a pytree, so it can be an argument under ``jit``."""
 
-from typing import Any
-
 import jax
 import jax.numpy as jnp
-import numpy as np
 from jax.tree_util import Partial
 
-from jgw.checks import in_range, whole
+from jgw._core.checks import scalar, whole
+from jgw._core.types import Scalar
 from jgw.spectral.filters import Domain, Response, require_domain
 
 __all__ = ["heat", "tight_frame", "tikhonov"]
 
 
-def heat(time: Any) -> Response:
+def heat(time: Scalar) -> Response:
     """The response ``exp(-time λ)``: diffusion along the edges for ``time ≥ 0``."""
-    return Partial(_heat, _scalar(time, "time"))
+    return Partial(_heat, scalar(time, "time"))
 
 
-def tikhonov(penalty: Any) -> Response:
+def tikhonov(penalty: Scalar) -> Response:
     """The response ``1 / (1 + penalty λ)``, whose output minimises ``‖y - x‖² + penalty yᵀLy``."""
-    return Partial(_tikhonov, _scalar(penalty, "penalty"))
+    return Partial(_tikhonov, scalar(penalty, "penalty"))
 
 
 def tight_frame(domain: Domain, n_bands: int = 4) -> Response:
@@ -39,12 +37,6 @@ def tight_frame(domain: Domain, n_bands: int = 4) -> Response:
     """
     octaves = jnp.arange(1 - whole(n_bands, "n_bands", 1, 64), 1)
     return Partial(_octave_bands, require_domain(domain).bound, octaves)
-
-
-def _scalar(value: Any, name: str) -> Any:
-    if np.ndim(value):
-        raise ValueError(f"{name} has shape {np.shape(value)}; pass one number, or use jax.vmap.")
-    return in_range(value, name, 0)
 
 
 @jax.jit

@@ -1,25 +1,50 @@
-"""Learned lifting wavelets on graphs (Rustamov and Guibas 2013), and what they are good for."""
+"""Learned lifting wavelets on graphs (Rustamov and Guibas 2013), and what they are good for.
+
+| In the paper | In the code |
+|---|---|
+| Equation 1, the expansion in φ and ψ | `multiscale` |
+| §2, Figure 1: update and predict, and their inverse | `transform.lifting`: `lift`, `unlift` |
+| §4, regions, volumes and active children | `transform.tree` |
+| §4.1, the Haar coefficients | `transform.lifting`: `haar`, `inverse_haar` |
+| §4.1, ranking by 2^(−ℓ/2) | `learning.statistics` |
+| §4.2, P 1 = 0, U = A_c⁻¹ Pᵀ A_f, and locality | `transform.links` |
+| §3, Equation 2 and §4.3, greedy training by L-BFGS | `learning.greedy` |
+| §4.4, the smooth prior ξ / λ | `learning.smooth_prior` |
+| §4.5, partitioning by 2-means | `learning.partitions` |
+| §4.6, point clouds | `jgw.graph.from_points` |
+| §5, sparse reconstruction; the lasso | `compression`; `inpainting` |
+
+`learning.joint`, `denoising` and the default way to inpaint are not in the paper.
+"""
 
 from jgw.wavelets.compression import Compact, compress, decode, encode, error_curve, relative_error
 from jgw.wavelets.denoising import denoise, noise_level
-from jgw.wavelets.fitting import Problem, fit, haar, prepare, train
 from jgw.wavelets.inpainting import Inpainted, inpaint
-from jgw.wavelets.lifting import analysis, synthesis
-from jgw.wavelets.model import Report, Wavelets, Weights, weights, with_weights
+from jgw.wavelets.learning.fitting import fit, haar
+from jgw.wavelets.learning.problem import Problem, prepare
+from jgw.wavelets.learning.training import train
+from jgw.wavelets.model import Report, Statistics, Wavelets, weights, with_weights
 from jgw.wavelets.multiscale import (
+    analysis,
     approximation,
     levels,
     partition,
     regions,
     scaling_function,
+    synthesis,
     wavelet,
 )
+from jgw.wavelets.transform.links import Links, Weights
+from jgw.wavelets.transform.tree import Tree
 
 __all__ = [
     "Compact",
     "Inpainted",
+    "Links",
     "Problem",
     "Report",
+    "Statistics",
+    "Tree",
     "Wavelets",
     "Weights",
     "analysis",

@@ -1,19 +1,22 @@
-"""Approximating signals by their most important coefficients."""
+"""Approximating signals by their most important coefficients (Rustamov and Guibas 2013, §5)."""
 
 from functools import partial
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 
-from jgw.blocks import map_blocks
-from jgw.checks import as_signal, in_range, is_traced, whole
-from jgw.wavelets.lifting import analysis, synthesis
+from jgw._core.blocks import map_blocks
+from jgw._core.checks import as_signal, in_range, is_traced, pass_nan, scalar, whole
+from jgw._core.selection import largest
+from jgw._core.types import ArrayLike, Scalar
 from jgw.wavelets.model import Wavelets, size_of
-from jgw.wavelets.selection import largest
+from jgw.wavelets.multiscale import analysis, synthesis
 
 __all__ = ["Compact", "compress", "decode", "encode", "error_curve", "relative_error"]
+
+PERCENT = "for 10%, pass 0.1"
 
 
 class Compact(NamedTuple):
@@ -25,7 +28,7 @@ class Compact(NamedTuple):
     """``(..., k)`` their values."""
 
 
-def compress(w: Wavelets, signal: Any, keep: Any = 0.1, *, refine: int = 0) -> jax.Array:
+def compress(w: Wavelets, signal: ArrayLike, keep: Scalar = 0.1, *, refine: int = 0) -> jax.Array:
     """Approximate each signal by ``floor(keep * n_vertices)`` of its coefficients.
 
     The mean is always among them. A signal with a NaN comes out as NaN: `inpaint` it first.
@@ -37,6 +40,9 @@ def compress(w: Wavelets, signal: Any, keep: Any = 0.1, *, refine: int = 0) -> j
         refine: rounds that choose and adjust the coefficients again, to allow for the overlap of
             the wavelets. Each costs about one more call, and none raises the error.
 
+    Returns:
+        The approximations, ``(..., n_vertices)``.
+
     >>> import jgw
     >>> w = jgw.wavelets.haar(jgw.graph.grid(1, 4), tree=[[0, 0, 1, 1]])
     >>> compress(w, [1.0, 3.0, 6.0, 6.0], keep=0.5)
@@ -45,27 +51,31 @@ def compress(w: Wavelets, signal: Any, keep: Any = 0.1, *, refine: int = 0) -> j
     return _compress(w, as_signal(signal, size_of(w)), _fraction(keep), whole(refine, "refine", 0))
 
 
-def encode(w: Wavelets, signal: Any, keep: float = 0.1, *, refine: int = 0) -> Compact:
-    """The coefficients that `compress` keeps. ``keep`` sets a shape here, so it is not traced."""
+def encode(w: Wavelets, signal: ArrayLike, keep: float = 0.1, *, refine: int = 0) -> Compact:
+    """The coefficients that `compress` keeps, ``(..., n_vertices) -> (..., k)``.
+
+    The arguments are those of `compress`, but ``keep`` sets a shape here, so it is not traced.
+    """
     if is_traced(keep):
         raise TypeError("keep sets the shape of the result, so it cannot be traced; use compress.")
+    signal = as_signal(signal, size_of(w))
     with jax.ensure_compile_time_eval():
         k = int(_count(w, _fraction(keep)))
-    return _encode(w, as_signal(signal, size_of(w)), k, whole(refine, "refine", 0))
+    return _encode(w, signal, k, whole(refine, "refine", 0))
 
 
 def decode(w: Wavelets, compact: Compact) -> jax.Array:
     """The signals ``(..., n_vertices)`` of an `encode` result."""
-    indices, values = compact
     size_of(w)
+    indices, values = compact
     if not is_traced(indices):
         in_range(np.max(indices, initial=0), "the highest index", 0, w.n_vertices - 1)
         in_range(np.min(indices, initial=0), "the lowest index", 0)
     return _decode(w, jnp.asarray(indices), jnp.asarray(values))
 
 
-def relative_error(signal: Any, estimate: Any) -> jax.Array:
-    """``|signal - estimate| / |signal - mean(signal)|`` along the last axis; 0 for a constant."""
+def relative_error(signal: ArrayLike, estimate: ArrayLike) -> jax.Array:
+    """``|signal - estimate| / |signal - mean(signal)|``, ``(..., n) -> (...)``; 0 if constant."""
     signal = as_signal(signal, np.shape(estimate)[-1])
     centred = signal - signal.mean(axis=-1, keepdims=True)
     unit = jax.lax.stop_gradient(abs(centred).max(axis=-1, keepdims=True))
@@ -75,28 +85,29 @@ def relative_error(signal: Any, estimate: Any) -> jax.Array:
     error, size = (((part / unit) ** 2).sum(axis=-1) for part in (gap, centred))
     positive = varies[..., 0] & (error != 0)
     ratio = jnp.where(positive, error, 1) / jnp.where(positive, size, 1)
-    return jnp.where(positive, jnp.sqrt(ratio), 0 * error)
+    return jnp.where(positive, jnp.sqrt(ratio), pass_nan(jnp.zeros_like(error), error))
 
 
-def error_curve(w: Wavelets, signal: Any, keeps: Any, *, refine: int = 0) -> jax.Array:
-    """The mean `relative_error` of `compress` over the signals, for each fraction in ``keeps``."""
-    keeps = jnp.asarray(in_range(keeps, "keeps", 0, 1, hint="for 10%, pass 0.1"))
+def error_curve(w: Wavelets, signal: ArrayLike, keeps: ArrayLike, *, refine: int = 0) -> jax.Array:
+    """The mean `relative_error` of `compress` over signals ``(..., n_vertices)``.
+
+    The result has the shape of ``keeps``, the fractions to try.
+    """
+    keeps = jnp.asarray(in_range(keeps, "keeps", 0, 1, hint=PERCENT))
     return _error_curve(w, as_signal(signal, size_of(w)), keeps, whole(refine, "refine", 0))
 
 
-def _fraction(keep: Any) -> Any:
-    if np.ndim(keep):
-        raise ValueError("keep must be one number; for several use jax.vmap or error_curve.")
-    return in_range(keep, "keep", 0, 1, hint="for 10%, pass 0.1")
+def _fraction(keep: Scalar) -> Scalar:
+    return scalar(keep, "keep", 0, 1, hint=PERCENT)
 
 
-def _count(w: Wavelets, keep: Any) -> jax.Array:
+def _count(w: Wavelets, keep: Scalar) -> jax.Array:
     """``floor(keep * n_vertices)``, at least 1, for the decimal that ``keep`` stands for."""
     k = jnp.floor(jnp.float32(keep) * w.n_vertices * (1 + 2**-23))
     return jnp.clip(k.astype(jnp.int32), 1, w.n_vertices)
 
 
-def _select(w: Wavelets, coeffs: jax.Array, k: Any) -> jax.Array:
+def _select(w: Wavelets, coeffs: jax.Array, k: int | jax.Array) -> jax.Array:
     """Which of ``(n_signals, n_vertices)`` coefficients to keep."""
     importance = w.statistics.importance.astype(coeffs.dtype)[None]
     is_root = (jnp.arange(w.n_vertices) == 0)[None]
@@ -104,11 +115,16 @@ def _select(w: Wavelets, coeffs: jax.Array, k: Any) -> jax.Array:
     def of_block(c: jax.Array) -> jax.Array:
         return largest(jnp.where(is_root | jnp.isnan(c), jnp.inf, abs(c) * importance), k)
 
-    return map_blocks(of_block, max(1, 2**17 // w.n_vertices), jax.lax.stop_gradient(coeffs))
+    return map_blocks(
+        of_block,
+        jax.lax.stop_gradient(coeffs),
+        size=max(1, 2**17 // w.n_vertices),
+        work=4 * w.n_vertices,
+    )
 
 
 def _sparse_coeffs(
-    w: Wavelets, signal: jax.Array, k: Any, refine: int
+    w: Wavelets, signal: jax.Array, k: int | jax.Array, refine: int
 ) -> tuple[jax.Array, jax.Array]:
     """The mask and values of ``k`` coefficients for each of ``(n_signals, n_vertices)``."""
     coeffs = analysis(w, signal)
@@ -137,9 +153,9 @@ def _sparse_coeffs(
 
 
 @partial(jax.jit, static_argnames="refine")
-def _compress(w: Wavelets, signal: jax.Array, keep: Any, refine: int) -> jax.Array:
+def _compress(w: Wavelets, signal: jax.Array, keep: Scalar, refine: int) -> jax.Array:
     _, coeffs = _sparse_coeffs(w, signal.reshape(-1, w.n_vertices), _count(w, keep), refine)
-    return synthesis(w, jnp.where(jnp.isnan(keep), jnp.nan, coeffs)).reshape(signal.shape)
+    return synthesis(w, pass_nan(coeffs, keep)).reshape(signal.shape)
 
 
 @partial(jax.jit, static_argnames=("k", "refine"))

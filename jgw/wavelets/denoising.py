@@ -1,16 +1,15 @@
 """Removing white noise by shrinking each coefficient towards its training mean."""
 
 from functools import partial
-from typing import Any
 
 import jax
 import jax.numpy as jnp
 
-from jgw.blocks import map_blocks
-from jgw.checks import as_signal, in_range, one_of
-from jgw.wavelets.lifting import analysis, synthesis
+from jgw._core.blocks import map_blocks
+from jgw._core.checks import as_signal, in_range, one_of, pass_nan
+from jgw._core.types import ArrayLike, Scalar
 from jgw.wavelets.model import Wavelets, size_of
-from jgw.wavelets.statistics import level_sums
+from jgw.wavelets.multiscale import analysis, level_sums, synthesis
 
 __all__ = ["denoise", "noise_level"]
 
@@ -18,7 +17,12 @@ _TINY = 1e-12
 
 
 def denoise(
-    w: Wavelets, signal: Any, sigma: Any = None, *, rule: str = "wiener", threshold: Any = None
+    w: Wavelets,
+    signal: ArrayLike,
+    sigma: ArrayLike | None = None,
+    *,
+    rule: str = "wiener",
+    threshold: Scalar | None = None,
 ) -> jax.Array:
     """Remove white noise from signals ``(..., n_vertices)``. A NaN gives NaN: see `inpaint`.
 
@@ -32,6 +36,9 @@ def denoise(
         threshold: for those two, in units of each detail's noise deviation. By default it is the
             ratio of the noise's deviation to the signal's (Chang, Yu and Vetterli 2000), and for
             ``"hard"`` twice that.
+
+    Returns:
+        The denoised signals, ``(..., n_vertices)``.
     """
     one_of(rule, "rule", ["wiener", "soft", "hard"])
     if threshold is not None:
@@ -44,12 +51,12 @@ def denoise(
     return _denoise(w, signal, per_signal(sigma, signal), threshold, rule)
 
 
-def noise_level(w: Wavelets, signal: Any) -> jax.Array:
+def noise_level(w: Wavelets, signal: ArrayLike) -> jax.Array:
     """The likeliest deviation of white noise in each signal, ``(..., n_vertices) -> (...)``."""
     return _noise_level(w, as_signal(signal, size_of(w)))
 
 
-def per_signal(sigma: Any, signal: jax.Array) -> jax.Array | None:
+def per_signal(sigma: ArrayLike | None, signal: jax.Array) -> jax.Array | None:
     """A checked noise level, as a column with one entry per signal."""
     if sigma is None:
         return None
@@ -63,8 +70,10 @@ def per_signal(sigma: Any, signal: jax.Array) -> jax.Array | None:
 
 
 @partial(jax.jit, static_argnames="rule")
-def _denoise(w: Wavelets, signal: jax.Array, sigma: Any, threshold: Any, rule: str) -> jax.Array:
-    def shrink(coeffs: jax.Array, sigma: Any = None) -> jax.Array:
+def _denoise(
+    w: Wavelets, signal: jax.Array, sigma: jax.Array | None, threshold: Scalar | None, rule: str
+) -> jax.Array:
+    def shrink(coeffs: jax.Array, sigma: jax.Array | None = None) -> jax.Array:
         y, unit, shapes = _whiten(w, coeffs)
         noise, variance = _fit_variances(y, shapes, None if sigma is None else (sigma / unit) ** 2)
         variance = _by_level(w, y, variance, noise)
@@ -73,11 +82,13 @@ def _denoise(w: Wavelets, signal: jax.Array, sigma: Any, threshold: Any, rule: s
         else:
             ratio = jnp.sqrt((noise + _TINY) / variance) * (2 if rule == "hard" else 1)
             cut = (ratio if threshold is None else threshold) * jnp.sqrt(noise + _TINY**2)
-            removed = jnp.clip(y, -cut, cut) if rule == "soft" else y * (abs(y) <= cut) + 0 * cut
+            removed = (
+                jnp.clip(y, -cut, cut) if rule == "soft" else pass_nan(y * (abs(y) <= cut), cut)
+            )
         return removed * unit * w.statistics.noise_gain.astype(y.dtype)[None]
 
     coeffs = analysis(w, signal.reshape(-1, w.n_vertices))
-    removed = map_blocks(shrink, _block(w), coeffs, *([] if sigma is None else [sigma]))
+    removed = map_blocks(shrink, coeffs, *([] if sigma is None else [sigma]), **_block(w))
     return signal - synthesis(w, removed).reshape(signal.shape)
 
 
@@ -88,11 +99,11 @@ def _noise_level(w: Wavelets, signal: jax.Array) -> jax.Array:
         return unit * jnp.sqrt(_fit_variances(y, shapes, None)[0])
 
     coeffs = analysis(w, signal.reshape(-1, w.n_vertices))
-    return map_blocks(estimate, _block(w), coeffs).reshape(signal.shape[:-1])
+    return map_blocks(estimate, coeffs, **_block(w)).reshape(signal.shape[:-1])
 
 
-def _block(w: Wavelets) -> int:
-    return max(1, 2**16 // w.n_vertices)
+def _block(w: Wavelets) -> dict[str, int]:
+    return {"size": max(1, 2**16 // w.n_vertices), "work": 16 * w.n_vertices}
 
 
 def _whiten(w: Wavelets, coeffs: jax.Array) -> tuple[jax.Array, jax.Array, jax.Array]:
@@ -114,7 +125,9 @@ def _whiten(w: Wavelets, coeffs: jax.Array) -> tuple[jax.Array, jax.Array, jax.A
     return (y - amount * mean) / unit, unit, shapes / (shapes.mean(axis=1, keepdims=True) + _TINY)
 
 
-def _fit_variances(y: jax.Array, shapes: jax.Array, known: Any) -> tuple[jax.Array, jax.Array]:
+def _fit_variances(
+    y: jax.Array, shapes: jax.Array, known: jax.Array | None
+) -> tuple[jax.Array, jax.Array]:
     """Noise and signal variance for ``y ~ N(0, noise + gains @ shapes)``, by maximum likelihood."""
     is_detail = shapes[:1] > 0
     parts = jnp.vstack([is_detail, shapes])

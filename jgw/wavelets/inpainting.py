@@ -1,17 +1,17 @@
 """Filling in missing vertices, with no matrix ever formed."""
 
 from functools import partial
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
 from jax.scipy.sparse.linalg import cg
 
-from jgw.checks import as_signal, in_range, is_traced, one_of, whole
+from jgw._core.checks import as_signal, is_traced, one_of, scalar, whole
+from jgw._core.types import ArrayLike, Scalar
 from jgw.wavelets.denoising import per_signal
-from jgw.wavelets.lifting import synthesis
 from jgw.wavelets.model import Wavelets, size_of
-from jgw.wavelets.multiscale import levels
+from jgw.wavelets.multiscale import levels, synthesis
 
 __all__ = ["Inpainted", "inpaint"]
 
@@ -31,16 +31,16 @@ class Inpainted(NamedTuple):
 
 def inpaint(
     w: Wavelets,
-    signal: Any,
-    missing: Any = None,
+    signal: ArrayLike,
+    missing: ArrayLike | None = None,
     *,
-    sigma: Any = None,
+    sigma: ArrayLike | None = None,
     method: str = "gaussian",
-    penalty: Any = 0.01,
+    penalty: Scalar = 0.01,
     max_level: int | None = None,
     max_iter: int = 500,
     full_output: bool = False,
-) -> Any:
+) -> jax.Array | Inpainted:
     """Fill in the missing vertices of signals ``(..., n_vertices)``, which may differ by signal.
 
     Args:
@@ -55,6 +55,9 @@ def inpaint(
         max_level: details of finer levels are held at zero. The paper uses 6.
         max_iter: the limit on the solver's iterations, each about two transforms.
         full_output: return an `Inpainted`, which flags guesses and convergence.
+
+    Returns:
+        The completed signals, ``(..., n_vertices)``.
     """
     one_of(method, "method", ["gaussian", "lasso"])
     signal = as_signal(signal, size_of(w))
@@ -67,7 +70,7 @@ def inpaint(
                 "missing must hold only booleans, or 0 and 1; it is not a list of ids."
             )
     max_level = w.n_levels if max_level is None else whole(max_level, "max_level", 0)
-    options = per_signal(sigma, signal), in_range(penalty, "penalty", 0), max_level
+    options = per_signal(sigma, signal), scalar(penalty, "penalty"), max_level
     result = _inpaint(w, signal, missing, *options, method, whole(max_iter, "max_iter", 1))
     return result if full_output else result.signal
 
@@ -76,10 +79,10 @@ def inpaint(
 def _inpaint(
     w: Wavelets,
     signal: jax.Array,
-    missing: Any,
-    sigma: Any,
-    penalty: Any,
-    max_level: Any,
+    missing: jax.Array | None,
+    sigma: jax.Array | None,
+    penalty: Scalar,
+    max_level: int,
     method: str,
     max_iter: int,
 ) -> Inpainted:
@@ -88,14 +91,14 @@ def _inpaint(
         observed &= jnp.broadcast_to(missing == 0, signal.shape)
     active = (levels(w) <= max_level).astype(signal.dtype)
 
-    def complete(x: jax.Array, seen: jax.Array, sigma: Any) -> Inpainted:
+    def complete(x: jax.Array, seen: jax.Array, sigma: jax.Array | None) -> Inpainted:
         x = jnp.where(seen, x, 0)
         if method == "gaussian":
             estimate, converged = _posterior_mean(w, x, seen, sigma, active, max_iter)
         else:
             estimate, converged = _lasso(w, x, seen, penalty, active, max_iter)
         exact = seen if sigma is None else seen & (sigma == 0)
-        reached = jnp.zeros_like(seen).at[w.component].max(seen)[w.component]
+        reached = jnp.zeros_like(seen).at[w.tree.component].max(seen)[w.tree.component]
         return Inpainted(jnp.where(exact, x, estimate), reached, converged)
 
     rows = (-1, w.n_vertices)
@@ -106,7 +109,7 @@ def _inpaint(
 def _centre(w: Wavelets, x: jax.Array, seen: jax.Array, guess: jax.Array) -> tuple:
     """``guess`` moved to each component's observed level, and the residual as unit times array."""
     parts = jnp.stack([jnp.where(seen, x - guess, 0), seen.astype(x.dtype)], axis=1)
-    own = jax.ops.segment_sum(parts, w.component, len(x))[w.component]
+    own = jax.ops.segment_sum(parts, w.tree.component, len(x))[w.tree.component]
     total, count = jnp.where(own[:, 1:] > 0, own, parts.sum(axis=0, keepdims=True)).T
     guess += total / jnp.maximum(count, 1)
     residual = jnp.where(seen, x - guess, 0)
@@ -116,7 +119,12 @@ def _centre(w: Wavelets, x: jax.Array, seen: jax.Array, guess: jax.Array) -> tup
 
 
 def _posterior_mean(
-    w: Wavelets, x: jax.Array, seen: jax.Array, sigma: Any, active: jax.Array, max_iter: int
+    w: Wavelets,
+    x: jax.Array,
+    seen: jax.Array,
+    sigma: jax.Array | None,
+    active: jax.Array,
+    max_iter: int,
 ) -> tuple:
     """Conjugate gradients on the whitened coefficients z, for ``x = guess + S(spread * z)``.
 
@@ -128,8 +136,8 @@ def _posterior_mean(
 
     # The statistics are of standardised signals, so bring them to the observed values' scale.
     usual = synthesis(w, (active * mean).at[0].set(0))
-    _, unit, varying = _centre(w, x, seen, 0 * x)
-    _, usual_unit, shown = _centre(w, usual / typical, seen, 0 * x)
+    _, unit, varying = _centre(w, x, seen, jnp.zeros_like(x))
+    _, usual_unit, shown = _centre(w, usual / typical, seen, jnp.zeros_like(x))
     expected = ((usual_unit * shown) ** 2).sum() + seen.mean() * energy[1:].sum()
     size = unit * jnp.sqrt(((varying**2).sum() + 1e-20) / (expected + 1e-20)).astype(x.dtype)
     size = jnp.where(seen.sum() > 1, size, typical)
@@ -161,7 +169,7 @@ def _posterior_mean(
 
 
 def _lasso(
-    w: Wavelets, x: jax.Array, seen: jax.Array, penalty: Any, active: jax.Array, max_iter: int
+    w: Wavelets, x: jax.Array, seen: jax.Array, penalty: Scalar, active: jax.Array, max_iter: int
 ) -> tuple:
     """FISTA (Beck and Teboulle 2009) on z, the coefficients times their atoms' norms."""
     guess, unit, residual = _centre(
@@ -190,5 +198,7 @@ def _lasso(
         ahead += step * backward(residual - seen * forward(ahead))[0]
         return (ahead - jnp.clip(ahead, -cut, cut), z), None
 
-    (z, previous), _ = jax.lax.scan(iterate, (0 * x, 0 * x), jnp.arange(max_iter, dtype=x.dtype))
+    (z, previous), _ = jax.lax.scan(
+        iterate, (jnp.zeros_like(x), jnp.zeros_like(x)), jnp.arange(max_iter, dtype=x.dtype)
+    )
     return guess + unit * forward(z), ((z - previous) ** 2).sum() <= _TOL**2 * (z**2).sum()

@@ -1,19 +1,55 @@
-"""The parts of a transform: its regions, scaling functions, wavelets and approximations."""
+"""The expansion of Rustamov and Guibas's (2013) Equation 1: its coefficients and its functions.
+
+    f = Σₖ a[ℓ₀, k] φ[ℓ₀, k] + Σ_ℓ Σₖ d[ℓ, k] ψ[ℓ, k]
+
+`analysis` finds the a and d for ℓ₀ = 1, and `synthesis` sums them. `approximation` is the first
+sum at any ℓ₀, `scaling_function` is φ and `wavelet` is ψ.
+"""
 
 from functools import partial
-from typing import Any
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 
-from jgw.blocks import along_vertices
-from jgw.checks import in_range, whole
-from jgw.wavelets.lifting import analysis, synthesis, synthesize
+from jgw._core.blocks import along_vertices
+from jgw._core.checks import as_signal, in_range, pass_nan, scalar, whole
+from jgw._core.types import ArrayLike, Scalar
 from jgw.wavelets.model import Wavelets, size_of
-from jgw.wavelets.slots import Slots
+from jgw.wavelets.transform import plan
+from jgw.wavelets.transform.plan import Transform
 
-__all__ = ["approximation", "levels", "partition", "regions", "scaling_function", "wavelet"]
+__all__ = [
+    "analysis",
+    "approximation",
+    "levels",
+    "partition",
+    "regions",
+    "scaling_function",
+    "synthesis",
+    "wavelet",
+]
+
+
+def analysis(w: Wavelets, signal: ArrayLike) -> jax.Array:
+    """The wavelet coefficients of signals, ``(..., n_vertices) -> (..., n_vertices)``.
+
+    Coefficient 0 is the signal's volume-weighted mean. The details follow from coarse to fine, in
+    the units of the signal; `levels` and `regions` say where each belongs.
+
+    >>> import jgw
+    >>> w = jgw.wavelets.haar(jgw.graph.grid(1, 4), tree=[[0, 0, 1, 1]])
+    >>> analysis(w, [1.0, 3.0, 6.0, 6.0])
+    Array([4., 2., 1., 0.], dtype=float32)
+    """
+    signal = as_signal(signal, size_of(w))
+    return _analysis(w.transform, signal)
+
+
+def synthesis(w: Wavelets, coeffs: ArrayLike) -> jax.Array:
+    """The exact inverse of `analysis`, ``(..., n_vertices) -> (..., n_vertices)``."""
+    coeffs = as_signal(coeffs, size_of(w), "coeffs")
+    return _synthesis(w.transform, coeffs)
 
 
 def levels(w: Wavelets) -> jax.Array:
@@ -22,7 +58,7 @@ def levels(w: Wavelets) -> jax.Array:
     A detail of level ℓ refines a region of level ℓ, with the root at level 1. The mean,
     coefficient 0, has level 0.
     """
-    index = jnp.arange(w.n_vertices)
+    index = jnp.arange(size_of(w))
     return jnp.searchsorted(jnp.array(w.sizes), index, side="right", method="compare_all")
 
 
@@ -31,56 +67,82 @@ def regions(w: Wavelets) -> jax.Array:
 
     Detail ``i`` compares region ``i`` of the next level with that parent.
     """
-    return w.parent
+    size_of(w)
+    return jnp.asarray(w.tree.parent)
 
 
 def partition(w: Wavelets, level: int | None = None) -> np.ndarray:
-    """Each vertex's region at ``level``, numbered from 0. Runs on the host.
+    """``(n_vertices,)`` each vertex's region at ``level``, numbered from 0. Runs on the host.
 
     Without a level it is the whole tree, ``(n_levels, n_vertices)``, which ``tree=`` accepts.
     """
     size_of(w)
-    tree = [np.asarray(w.slot)]
-    for _, parent in Slots(np.asarray(w.vertex), np.asarray(w.parent), w.sizes).merges():
-        tree.append(parent[tree[-1]])
-    return np.array(tree[::-1]) if level is None else tree[-whole(level, "level", 1, w.n_levels)]
+    rows = w.tree.partition()
+    return rows if level is None else rows[whole(level, "level", 1, w.n_levels) - 1]
 
 
-def approximation(w: Wavelets, signal: Any, level: Any) -> jax.Array:
-    """The signal without its details from ``level`` on: its mean at 1, itself at ``n_levels``."""
-    level = in_range(level, "level", 1, w.n_levels)
-    kept = jnp.where(jnp.isnan(level), jnp.nan, levels(w) < level)
+def approximation(w: Wavelets, signal: ArrayLike, level: Scalar) -> jax.Array:
+    """Signals ``(..., n_vertices)`` without their details from ``level`` on.
+
+    That is a signal's mean at level 1, and the signal itself at ``w.n_levels``.
+    """
     coeffs = analysis(w, signal)
-    return synthesis(w, coeffs * jnp.broadcast_to(kept.astype(coeffs.dtype), coeffs.shape))
+    level = scalar(level, "level", 1, w.n_levels)
+    kept = pass_nan((levels(w) < level).astype(coeffs.dtype), level)
+    return synthesis(w, coeffs * jnp.broadcast_to(kept, coeffs.shape))
 
 
-def wavelet(w: Wavelets, index: Any) -> jax.Array:
-    """The wavelets of coefficients ``index``, as signals ``(*index.shape, n_vertices)``."""
-    return synthesis(w, _one_hot(w, index, "index", w.n_vertices))
+def wavelet(w: Wavelets, index: ArrayLike) -> jax.Array:
+    """The wavelets ψ of coefficients ``index``, as signals ``(*index.shape, n_vertices)``."""
+    return synthesis(w, _one_hot(w, index, "index", size_of(w)))
 
 
-def scaling_function(w: Wavelets, level: int, region: Any) -> jax.Array:
-    """The scaling functions of ``region`` at ``level``, as signals ``(*region.shape, n_vertices)``.
+def scaling_function(w: Wavelets, level: int, region: ArrayLike) -> jax.Array:
+    """The scaling functions φ of ``region`` at ``level``, ``(*region.shape, n_vertices)``.
 
+    As in §2, that is the synthesis of one approximation coefficient of 1.
     ``partition(w, level)[vertex]`` is the region that holds a vertex.
     """
+    size_of(w)
     level = whole(level, "level", 1, w.n_levels)
-    unit = _one_hot(w, region, "region", w.sizes[level - 1])
+    return _scaling_function(w.transform, _one_hot(w, region, "region", w.sizes[level - 1]), level)
 
-    return _scaling_function(w, unit, level)
+
+def level_sums(w: Wavelets, values: jax.Array) -> jax.Array:
+    """``(..., n_vertices)`` values, each replaced by the sum over its level."""
+    level = levels(w)
+    sums = jax.ops.segment_sum(jnp.moveaxis(values, -1, 0), level, w.n_levels)
+    return jnp.moveaxis(sums[level], 0, -1)
+
+
+@jax.jit
+def _analysis(t: Transform, signal: jax.Array) -> jax.Array:
+    return along_vertices(
+        lambda t, x: plan.analyze(t, plan.by_region(t, x)),
+        t,
+        signal,
+        adjoint=lambda t, c: plan.by_vertex(t, plan.analyze_transposed(t, c)),
+    )
+
+
+@jax.jit
+def _synthesis(t: Transform, coeffs: jax.Array) -> jax.Array:
+    return along_vertices(
+        lambda t, c: plan.by_vertex(t, plan.synthesize(t, c)),
+        t,
+        coeffs,
+        adjoint=lambda t, x: plan.synthesize_transposed(t, plan.by_region(t, x)),
+    )
 
 
 @partial(jax.jit, static_argnames="level")
-def _scaling_function(w: Wavelets, unit: jax.Array, level: int) -> jax.Array:
-    """Synthesis with the tree cut off above ``level``, whose means become coefficients."""
-    finer, n_regions = w.chunk_starts[4 * (w.n_levels - level)], w.sizes[level - 1]
-    opened = slice(1, n_regions)  # a region keeps what its slot began with, less what split off
-    volume = w.region_volume.at[w.parent[opened]].add(-w.region_volume[opened])
-    cut = w.replace(shears=jax.tree.map(lambda a: a[:finer], w.shears), region_volume=volume)
-    return along_vertices(synthesize, cut, unit)
+def _scaling_function(t: Transform, unit: jax.Array, level: int) -> jax.Array:
+    return along_vertices(
+        lambda t, c: plan.by_vertex(t, plan.synthesize(t, c, level=level)), t, unit
+    )
 
 
-def _one_hot(w: Wavelets, index: Any, name: str, limit: int) -> jax.Array:
-    index = jnp.asarray(in_range(index, name, 0, limit - 1))[..., None]
-    unit = jax.nn.one_hot(index[..., 0].astype(int), size_of(w), dtype=w.volume.dtype)
-    return jnp.where(index == jnp.round(index), unit, jnp.nan)
+def _one_hot(w: Wavelets, index: ArrayLike, name: str, limit: int) -> jax.Array:
+    where = jnp.asarray(in_range(index, name, 0, limit - 1))[..., None]
+    unit = jax.nn.one_hot(where[..., 0].astype(int), w.n_vertices, dtype=w.tree.volume.dtype)
+    return jnp.where(where == jnp.round(where), unit, jnp.nan)

@@ -3,7 +3,7 @@ from functools import partial
 import numpy as np
 
 from jgw import wavelets as wv
-from jgw.wavelets.statistics import calibrate
+from jgw.wavelets.learning.statistics import calibrate
 from tests.graphs import random_graph
 
 
@@ -12,7 +12,7 @@ def case(function):
         rng = np.random.default_rng(0)
         problem = wv.prepare(random_graph(1, 16), rng.normal(size=(3, 16)))
         new = wv.Weights(*0.05 * rng.normal(size=(2, len(problem.wavelets.links.detail))))
-        w = calibrate(wv.with_weights(problem.wavelets, new), problem.examples)
+        w = calibrate(wv.with_weights(problem.wavelets, new), problem.data)
         return function, w, rng.normal(size=16)
 
     return build

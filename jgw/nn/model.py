@@ -1,18 +1,22 @@
 """A trained network with its graph, and what it says about new signals."""
 
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import flax.linen as linen
 import jax
 import jax.numpy as jnp
 import numpy as np
 
-from jgw.blocks import map_blocks
-from jgw.checks import as_signal, is_traced, require
+from jgw._core.blocks import map_blocks
+from jgw._core.checks import as_signal, is_traced, require_single
+from jgw._core.pytree import PyTree, static
+from jgw._core.types import ArrayLike, Arrays
 from jgw.nn.pooling import Hierarchy
-from jgw.pytree import PyTree, static
 
 __all__ = ["Classifier", "Report", "accuracy", "logits", "predict"]
+
+BLOCK = 100  # signals at a time on a CPU
+MAPS = 128  # that a network is taken to hold at each vertex, to size an accelerator's blocks
 
 
 class Report(NamedTuple):
@@ -34,7 +38,7 @@ class Classifier(PyTree):
     """A network, its weights, and the hierarchy that it runs on."""
 
     hierarchy: Hierarchy
-    params: Any
+    params: Arrays
     """As `flax.linen.Module.init` returns them."""
     mean: jax.Array
     """Subtracted from a signal first: a scalar, or ``(n_maps, 1)`` if signals have maps."""
@@ -43,8 +47,13 @@ class Classifier(PyTree):
     report: Report
     network: linen.Module = static()
 
+    @property
+    def sweep_shape(self) -> tuple[int, ...]:
+        """The axes that `jax.vmap` added to every array."""
+        return jnp.shape(self.report.loss)
+
     def __repr__(self) -> str:
-        sweep = jnp.shape(self.report.loss)
+        sweep = self.sweep_shape
         n_params = sum(leaf.size for leaf in jax.tree.leaves(self.params)) // int(np.prod(sweep))
         outcome = f", sweep={sweep}" if sweep else ""
         if not sweep and not is_traced(self.report):
@@ -54,14 +63,12 @@ class Classifier(PyTree):
         return f"Classifier({name}, vertices={sizes}, params={n_params:,}{outcome})"
 
 
-def logits(model: Classifier, signal: Any) -> jax.Array:
+def logits(model: Classifier, signal: ArrayLike) -> jax.Array:
     """The scores of each class, ``(..., n_vertices) -> (..., n_classes)``. NaN gives NaN.
 
     A model that was trained on signals with several maps takes ``(..., n_maps, n_vertices)``.
     """
-    require(model, Classifier, "model", "jgw.nn.fit")
-    if jnp.ndim(model.report.loss):
-        raise ValueError(f"model is a sweep, {model}; use jax.vmap, or pick one by jax.tree.map.")
+    require_single(model, Classifier, "model", "jgw.nn.fit")
     signal = as_signal(signal, model.hierarchy.sizes[0])
     if model.mean.ndim and signal.shape[-2:-1] != model.mean.shape[:1]:
         raise ValueError(
@@ -71,14 +78,14 @@ def logits(model: Classifier, signal: Any) -> jax.Array:
     return _logits(model, signal)
 
 
-def predict(model: Classifier, signal: Any) -> jax.Array:
-    """The likeliest class of each signal, or -1 for one that holds a NaN."""
+def predict(model: Classifier, signal: ArrayLike) -> jax.Array:
+    """The likeliest class, ``(..., n_vertices) -> (...)``; -1 for a signal that holds a NaN."""
     scores = logits(model, signal)
     return jnp.where(jnp.isnan(scores).any(axis=-1), -1, scores.argmax(axis=-1))
 
 
-def accuracy(model: Classifier, signal: Any, labels: Any) -> jax.Array:
-    """The fraction of signals for which `predict` gives the label."""
+def accuracy(model: Classifier, signal: ArrayLike, labels: ArrayLike) -> jax.Array:
+    """The fraction of signals ``(..., n_vertices)`` whose label ``(...)`` `predict` gives."""
     predicted, labels = predict(model, signal), jnp.asarray(labels)
     if labels.shape != predicted.shape:
         raise ValueError(f"labels has shape {labels.shape}, but must be {predicted.shape}.")
@@ -93,9 +100,10 @@ def as_input(model: Classifier, signals: jax.Array) -> jax.Array:
 
 @jax.jit
 def _logits(model: Classifier, signal: jax.Array) -> jax.Array:
-    def forward(block: jax.Array) -> Any:
+    def forward(block: jax.Array) -> Arrays:
         return model.network.apply(model.params, model.hierarchy, as_input(model, block))
 
     n_axes = max(model.mean.ndim, 1)
-    scores = map_blocks(forward, 100, signal.reshape(-1, *signal.shape[-n_axes:]))
+    rows = signal.reshape(-1, *signal.shape[-n_axes:])
+    scores = map_blocks(forward, rows, size=BLOCK, work=MAPS * signal.shape[-1])
     return scores.reshape(*signal.shape[:-n_axes], scores.shape[-1])

@@ -1,45 +1,54 @@
 """Checks on the arguments that cross from the user into traced code."""
 
 from collections.abc import Collection, Mapping
-from typing import Any
+from types import UnionType
+from typing import get_args
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 
+from jgw._core.types import ArrayLike, Arrays, Scalar
+
 __all__ = [
     "as_floats",
     "as_numpy",
     "as_signal",
+    "check_last_axis",
+    "first",
     "in_range",
     "is_labelled",
     "is_traced",
     "one_of",
+    "pass_nan",
+    "random_key",
     "require",
+    "require_single",
+    "scalar",
     "whole",
 ]
 
 
-def is_labelled(data: Any) -> bool:
+def is_labelled(data: object) -> bool:
     """Whether ``data`` is a mapping, a Series or a DataFrame, or a list of such."""
     if isinstance(data, list | tuple):
         return any(isinstance(item, Mapping) or hasattr(item, "reindex") for item in data)
     return is_labelled([data])
 
 
-def is_traced(*values: Any) -> bool:
+def is_traced(*values: object) -> bool:
     """Whether any leaf of ``values`` is being traced by a JAX transformation."""
     return any(isinstance(leaf, jax.core.Tracer) for leaf in jax.tree.leaves(values))
 
 
-def as_numpy(data: Any) -> np.ndarray:
+def as_numpy(data: object) -> np.ndarray:
     """``data`` as a NumPy array, in which masked entries are NaN."""
     if isinstance(data, np.ma.MaskedArray):
         return np.ma.filled(data.astype(float), np.nan)
     return np.asarray(data)
 
 
-def as_floats(data: Any, name: str) -> jax.Array:
+def as_floats(data: object, name: str) -> jax.Array:
     """``data`` as a real array of at least single precision; masked entries become NaN."""
     if is_labelled(data):
         raise TypeError(
@@ -58,7 +67,7 @@ def as_floats(data: Any, name: str) -> jax.Array:
     return array if array.dtype in (np.float32, np.float64) else array.astype(np.float32)
 
 
-def as_signal(signal: Any, n_vertices: int, name: str = "signal") -> jax.Array:
+def as_signal(signal: object, n_vertices: int, name: str = "signal") -> jax.Array:
     """``signal`` as floats of shape ``(..., n_vertices)``."""
     array = as_floats(signal, name)
     check_last_axis(array.shape, n_vertices, name)
@@ -75,8 +84,14 @@ def check_last_axis(shape: tuple[int, ...], n_vertices: int, name: str) -> None:
 
 
 def in_range(
-    value: Any, name: str, low: float, high: float = np.inf, *, strict: bool = False, hint: str = ""
-) -> Any:
+    value: ArrayLike,
+    name: str,
+    low: float,
+    high: float = np.inf,
+    *,
+    strict: bool = False,
+    hint: str = "",
+) -> Arrays:
     """``value`` if it is finite and in ``[low, high]``; ``strict`` excludes ``low``.
 
     A concrete value out of range raises. A traced one cannot, and becomes NaN.
@@ -85,28 +100,80 @@ def in_range(
     array = jnp.asarray(value) if traced else np.asarray(value, dtype=float)
     valid = (array > low if strict else array >= low) & (array <= high) & (array < np.inf)
     if traced:
-        return jnp.where(valid, value, jnp.nan)
+        return jnp.where(valid, array, jnp.nan)
     if not valid.all():
         interval = f"{'(' if strict else '['}{low:g}, {high:g}{')' if high == np.inf else ']'}"
-        raise ValueError(f"{name} is {value}, but must lie in {interval}{hint and '; '}{hint}.")
+        raise ValueError(f"{name} is {value!s}, but must lie in {interval}{hint and '; '}{hint}.")
     return float(array) if array.ndim == 0 else array
 
 
-def whole(value: Any, name: str, low: int, high: float = np.inf, *, hint: str = "") -> int:
+def scalar(
+    value: Scalar,
+    name: str,
+    low: float = 0,
+    high: float = np.inf,
+    *,
+    strict: bool = False,
+    hint: str = "",
+) -> Arrays:
+    """`in_range` for an option that is one number."""
+    _require_one(value, name)
+    return in_range(value, name, low, high, strict=strict, hint=hint)
+
+
+def random_key(seed: int | jax.Array) -> jax.Array:
+    """The key of an integer ``seed``, which may be traced."""
+    _require_one(seed, "seed")
+    return jax.random.key(seed)
+
+
+def whole(value: object, name: str, low: int, high: float = np.inf, *, hint: str = "") -> int:
     """``value`` as an int in ``[low, high]``, for arguments that set a shape."""
     if not isinstance(value, int | np.integer):
         raise TypeError(f"{name} is {value!r}, but must be a Python int, as it sets a shape.")
     return int(in_range(value, name, low, high, hint=hint))
 
 
-def require(value: Any, kind: type, name: str, source: str) -> None:
-    """Raise unless ``value`` is a ``kind``, which ``source`` makes."""
-    if not isinstance(value, kind):
-        found = f"{type(value).__module__.partition('.')[0]} {type(value).__name__}"
-        raise TypeError(f"{name} is a {found}, but must be a {kind.__name__} from {source}.")
-
-
-def one_of(value: Any, name: str, choices: Collection[Any]) -> None:
+def one_of(value: object, name: str, choices: Collection[object]) -> None:
     """Raise unless ``value`` is among ``choices``."""
     if value not in tuple(choices):
         raise ValueError(f"{name} is {value!r}, but must be one of {list(choices)}.")
+
+
+def require(value: object, kind: type | UnionType, name: str, source: str) -> None:
+    """Raise unless ``value`` is a ``kind``, which ``source`` makes."""
+    if not isinstance(value, kind):
+        root, package, *_ = *type(value).__module__.split("."), ""
+        found = f"jgw.{package}." if root == "jgw" else f"{root} "
+        wanted = " or ".join(each.__name__ for each in get_args(kind) or [kind])  # type: ignore[union-attr]
+        raise TypeError(
+            f"{name} is a {found}{type(value).__name__}, but must be a {wanted} from {source}."
+        )
+
+
+def require_single(model: object, kind: type | UnionType, name: str, source: str) -> None:
+    """`require` one model: its ``sweep_shape``, the axes that `jax.vmap` added, must be empty."""
+    require(model, kind, name, source)
+    if shape := model.sweep_shape:  # type: ignore[attr-defined]
+        raise ValueError(
+            f"{name} holds a whole sweep, of shape {shape}; call this under jax.vmap, or pick one "
+            f"by jax.tree.map(lambda leaf: leaf[0], {name})."
+        )
+
+
+def first(mask: np.ndarray) -> int | None:
+    """The flat position of the first true entry, for an error to name; None if there is none."""
+    return int(mask.argmax()) if mask.any() else None
+
+
+def pass_nan(result: jax.Array, *options: Scalar) -> jax.Array:
+    """``result``, but NaN wherever an option is, as a traced one out of range becomes."""
+    return jnp.where(jnp.isnan(sum(map(jnp.asarray, options))), jnp.nan, result)
+
+
+def _require_one(value: Scalar, name: str) -> None:
+    if np.ndim(value):
+        raise ValueError(
+            f"{name} has shape {np.shape(value)}, but must be one number; to try several, use "
+            "jax.vmap."
+        )

@@ -1,18 +1,25 @@
-"""L-BFGS, and the only place that touches jaxopt."""
+"""L-BFGS, and the only place that touches jaxopt.
+
+The loop below edits ``gamma`` and ``rho_history`` in jaxopt's state, whose meaning jaxopt does not
+promise to keep. So ``pyproject.toml`` pins jaxopt to the version that this was written for.
+"""
 
 import warnings
 from collections.abc import Callable
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
+
+from jgw._core.types import Arrays
 
 with warnings.catch_warnings(action="ignore", category=DeprecationWarning):
     import jaxopt  # announces on import that it is unmaintained
 
 __all__ = ["Minimum", "minimize"]
 
-_HISTORY = 6
+_HISTORY = 6  # pairs of curvature estimates; more cost time and save few iterations
+_LEAST_STEP = 1e-6  # backtracking that goes below this has reached the rounding error
 
 
 class Minimum(NamedTuple):
@@ -37,7 +44,7 @@ def minimize(
     """
 
     def converged(search: _Search) -> jax.Array:
-        return (search.gain <= tol) | (search.step < 1e-6)
+        return (search.gain <= tol) | (search.step < _LEAST_STEP)
 
     def unfinished(search: _Search) -> jax.Array:
         return (search.state.iter_num <= max_iter) & ~converged(search)
@@ -56,7 +63,9 @@ def minimize(
         )
 
     # The first iteration moves nowhere, from an infinite loss, and so evaluates the start.
-    unknown = jaxopt.LBFGS(lambda p: jnp.inf + 0 * p.sum(), stepsize=1.0, history_size=_HISTORY)
+    unknown = jaxopt.LBFGS(
+        lambda p: jnp.full((), jnp.inf, p.dtype), stepsize=1.0, history_size=_HISTORY
+    )
     one = jnp.ones((), start.dtype)
     end = jax.lax.while_loop(
         unfinished, iterate, _Search(start, unknown.init_state(start), one, one)
@@ -67,6 +76,6 @@ def minimize(
 
 class _Search(NamedTuple):
     params: jax.Array
-    state: Any
+    state: Arrays
     step: jax.Array
     gain: jax.Array

@@ -1,38 +1,40 @@
-"""Partition trees, built on the host.
+"""Hierarchical partitions, built on the host: the paper's, the default one, and a user's.
 
-A tree is an integer array ``(n_levels, n_vertices)``: row ``level - 1`` gives each vertex's region
-at that level, from the root (level 1) down to the single vertices.
+A partition is an integer array ``(n_levels, n_vertices)``: row ``level - 1`` gives each vertex's
+region at that level, from the root (level 1) down to the single vertices.
 """
-
-from typing import Any
 
 import numpy as np
 import scipy.sparse as sp
 
+from jgw._core.checks import first
+from jgw._core.groups import contract, means
+from jgw._core.types import Data
 from jgw.graph import Graph, align, components
+from jgw.wavelets.transform.links import squared_distances
 
-__all__ = ["pairing_tree", "read_tree", "two_means_tree"]
+__all__ = ["by_pairing", "by_two_means", "read_partition"]
 
 
-def read_tree(graph: Graph, tree: Any) -> np.ndarray:
+def read_partition(graph: Graph, tree: Data) -> np.ndarray:
     """Check a user's nested labels, and add the root and the vertices if they are left out."""
     labels = align(graph, tree, name="tree").reshape(-1, graph.n_vertices)
     if (labels != labels).any():
         raise ValueError("tree holds NaN, but every vertex needs a region at every level.")
     levels = [np.zeros(graph.n_vertices, int)]
     for i, row in enumerate([*labels, np.arange(graph.n_vertices)]):
-        _, first, region = np.unique(row, return_index=True, return_inverse=True)
-        for vertex in np.flatnonzero(levels[-1] != levels[-1][first][region])[:1]:
+        _, leader, region = np.unique(row, return_index=True, return_inverse=True)
+        if (vertex := first(levels[-1] != levels[-1][leader][region])) is not None:
             raise ValueError(
                 f"tree is not nested: region {row[vertex]} of row {i} spans several regions of "
                 "the row above. Rows must run from coarse to fine, with one label a region."
             )
-        if len(first) > levels[-1].max() + 1:
+        if len(leader) > levels[-1].max() + 1:
             levels.append(region)
     return np.array(levels)
 
 
-def two_means_tree(graph: Graph, embedding: np.ndarray) -> np.ndarray:
+def by_two_means(graph: Graph, embedding: np.ndarray) -> np.ndarray:
     """Split the components by recursive 2-means on ``embedding`` (Rustamov and Guibas, §4.5).
 
     Splitting stops at ``floor(log2(n_vertices))`` levels, and the vertices hang below that.
@@ -58,10 +60,10 @@ def two_means_tree(graph: Graph, embedding: np.ndarray) -> np.ndarray:
             if (child == previous).all():
                 break
         levels.append(np.unique(child, return_inverse=True)[1])
-    return read_tree(graph, np.array(levels))
+    return read_partition(graph, np.array(levels))
 
 
-def pairing_tree(graph: Graph, features: np.ndarray, volume: np.ndarray) -> np.ndarray:
+def by_pairing(graph: Graph, features: np.ndarray, volume: np.ndarray) -> np.ndarray:
     """Pair neighbouring regions, bottom-up, by least Ward cost on ``(n_vertices, n_features)``.
 
     At the coarse levels, which decide most of a compression, the dearest pairs wait for a later
@@ -90,32 +92,6 @@ def pairing_tree(graph: Graph, features: np.ndarray, volume: np.ndarray) -> np.n
     return np.array(levels[::-1])
 
 
-def means(
-    values: np.ndarray, group: np.ndarray, n_groups: int = 0, weights: Any = None
-) -> np.ndarray:
-    """The weighted mean of the rows of ``values`` in each group; zero for an empty group."""
-    weights = np.ones(len(group)) if weights is None else weights
-    total = np.bincount(group, weights, n_groups)
-    share = (weights / total[group]).astype(values.dtype)
-    return sp.csr_array((share, (group, np.arange(len(group)))), (len(total), len(group))) @ values
-
-
-def contract(adjacency: sp.csr_array, parent: np.ndarray) -> sp.csr_array:
-    """Which regions touch, once each row and column has joined its ``parent``."""
-    i, j = (parent[ends] for ends in adjacency.tocoo().coords)
-    apart = i != j
-    return sp.csr_array((apart[apart], (i[apart], j[apart])), (parent.max() + 1,) * 2)
-
-
-def squared_distances(points: np.ndarray, i: np.ndarray, j: np.ndarray) -> np.ndarray:
-    """``|points[i] - points[j]|²``, a cache-sized batch at a time."""
-    out, batch = np.empty(len(i), points.dtype), 1 + 2**17 // points.shape[1]
-    for start in range(0, len(i), batch):
-        gap = points.take(i[start : start + batch], 0) - points.take(j[start : start + batch], 0)
-        out[start : start + batch] = np.einsum("ij,ij->i", gap, gap)
-    return out
-
-
 def _match(i: np.ndarray, j: np.ndarray, value: np.ndarray, rng: np.random.Generator) -> np.ndarray:
     """Each region's mate, or itself, matching greedily along edges that come cheapest first."""
     n = len(value)
@@ -124,8 +100,8 @@ def _match(i: np.ndarray, j: np.ndarray, value: np.ndarray, rng: np.random.Gener
     alone = np.bincount(np.concatenate([i, j]), minlength=n) == 0
     rounds = 0
     while len(i):  # take every edge that is the cheapest at both of its ends
-        first, edge = _first_edge(i, j, n), np.arange(len(i))
-        taken = (first[i] == edge) & (first[j] == edge)
+        cheapest, edge = _first_edge(i, j, n), np.arange(len(i))
+        taken = (cheapest[i] == edge) & (cheapest[j] == edge)
         mate[i[taken]], mate[j[taken]] = j[taken], i[taken]
         free = np.flatnonzero((mate[i] == i) & (mate[j] == j))
         rounds += 1
@@ -146,7 +122,7 @@ def _match(i: np.ndarray, j: np.ndarray, value: np.ndarray, rng: np.random.Gener
 
 
 def _first_edge(i: np.ndarray, j: np.ndarray, n: int) -> np.ndarray:
-    first = np.full(n, len(i))
-    np.minimum.at(first, i, np.arange(len(i)))
-    np.minimum.at(first, j, np.arange(len(i)))
-    return first
+    lowest = np.full(n, len(i))
+    np.minimum.at(lowest, i, np.arange(len(i)))
+    np.minimum.at(lowest, j, np.arange(len(i)))
+    return lowest

@@ -8,21 +8,28 @@ blocks instead of vectorising a one-signal kernel, which is some thirty times sl
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
-from typing import Any
+from typing import TypeVar
 
+import chex
 import jax
 import jax.numpy as jnp
 from jax.extend.core import Primitive
 from jax.interpreters import ad, batching, mlir
 
-__all__ = ["along_vertices", "map_blocks"]
+from jgw._core import platforms
+from jgw._core.types import Arrays
 
-Kernel = Callable[[Any, jax.Array], jax.Array]
+__all__ = ["accelerator_rows", "along_vertices", "map_blocks", "transposed"]
+
+ACCELERATOR_ENTRIES = 2**26  # of a block's temporaries: 256 MB in float32, enough to fill a GPU
+
+Kernel = Callable[[Arrays, jax.Array], jax.Array]
+T = TypeVar("T")
 
 
 def along_vertices(
     kernel: Kernel,
-    operands: Any,
+    operands: Arrays,
     signal: jax.Array,
     *,
     n_out: int | None = None,
@@ -44,38 +51,65 @@ def along_vertices(
     return _primitive.bind(signal, *leaves, spec=spec)
 
 
-def map_blocks(function: Callable[..., Any], size: int, *arrays: jax.Array) -> Any:
-    """Apply a batched function to ``size`` rows at a time on a CPU, and to all at once elsewhere.
+def map_blocks(function: Callable[..., T], *arrays: jax.Array, size: int, work: int) -> T:
+    """Apply a batched function to a block of rows at a time, so that its memory is bounded.
 
-    The last block overlaps its neighbour rather than being padded, so nothing is copied and the
-    function is compiled once.
+    Args:
+        function: maps arrays with any number of rows to a pytree with as many.
+        *arrays: its arguments.
+        size: the rows in a block on a CPU, which its cache should hold.
+        work: the entries of the function's temporaries for each row. An accelerator, which pays
+            for each launch, takes as many rows as `ACCELERATOR_ENTRIES` allows.
     """
+    if len(arrays[0]) <= size:
+        return function(*arrays)
+    return platforms.choose(
+        *arrays,
+        cpu=partial(_in_blocks, function, size),
+        accelerator=partial(_in_blocks, function, accelerator_rows(size, work)),
+    )
+
+
+def accelerator_rows(size: int, work: int) -> int:
+    """The rows in a block on an accelerator, for the arguments of `map_blocks`."""
+    return max(size, ACCELERATOR_ENTRIES // work)
+
+
+def transposed(kernel: Kernel, operands: Arrays, y: jax.Array, n_in: int) -> jax.Array:
+    """The transpose of a kernel that takes ``n_in`` rows, applied to ``y``, by autodiff."""
+    zero = jnp.zeros_like(y, shape=(n_in, y.shape[1]))
+    return jax.vjp(partial(kernel, operands), zero)[1](y)[0]
+
+
+def _in_blocks(function: Callable[..., T], size: int, *arrays: jax.Array) -> T:
+    """The last block overlaps its neighbour, so nothing is padded and one shape is compiled."""
+    chex.assert_equal_shape_prefix(arrays, 1)
     total = len(arrays[0])
     if total <= size:
         return function(*arrays)
     n_blocks = -(-total // size)
     size = -(-total // n_blocks)
+    function = jax.jit(function, inline=True)  # traced once, for its shapes and for the loop
 
-    def in_blocks(*arrays: jax.Array) -> Any:
-        def step(index: jax.Array, out: Any) -> Any:
-            start = jnp.minimum(index * size, total - size)
-            part = function(*(jax.lax.dynamic_slice_in_dim(a, start, size) for a in arrays))
-            put = partial(jax.lax.dynamic_update_slice_in_dim, start_index=start, axis=0)
-            return jax.tree.map(put, out, part)
+    def step(index: jax.Array, out: T) -> T:
+        start = jnp.minimum(index * size, total - size)
+        part = function(*(jax.lax.dynamic_slice_in_dim(a, start, size) for a in arrays))
+        put = partial(jax.lax.dynamic_update_slice_in_dim, start_index=start, axis=0)
+        return jax.tree.map(put, out, part)
 
+    def room(part: jax.ShapeDtypeStruct) -> jax.Array:
         # Unlike `zeros`, `zeros_like` inherits how its input varies inside a `shard_map`.
-        shapes = jax.eval_shape(function, *arrays)
-        out = jax.tree.map(lambda s: jnp.zeros_like(arrays[0], s.dtype, s.shape), shapes)
-        return jax.lax.fori_loop(0, n_blocks, step, out)
+        return jnp.zeros_like(arrays[0], part.dtype, (total, *part.shape[1:]))
 
-    return jax.lax.platform_dependent(*arrays, cpu=in_blocks, default=function)
+    parts = jax.eval_shape(function, *(a[:size] for a in arrays))
+    return jax.lax.fori_loop(0, n_blocks, step, jax.tree.map(room, parts))
 
 
 @dataclass(frozen=True)
 class _Map:
     kernel: Kernel
     adjoint: Kernel
-    structure: Any
+    structure: jax.tree_util.PyTreeDef
     n_out: int
 
 
@@ -84,9 +118,8 @@ class _Transposed:
     kernel: Kernel
     n_in: int
 
-    def __call__(self, operands: Any, y: jax.Array) -> jax.Array:
-        zero = jnp.zeros_like(y, shape=(self.n_in, y.shape[1]))
-        return jax.vjp(partial(self.kernel, operands), zero)[1](y)[0]
+    def __call__(self, operands: Arrays, y: jax.Array) -> jax.Array:
+        return transposed(self.kernel, operands, y, self.n_in)
 
 
 @partial(jax.jit, static_argnames="spec")
@@ -96,8 +129,12 @@ def _evaluate(signal: jax.Array, *leaves: jax.Array, spec: _Map) -> jax.Array:
         return jnp.zeros_like(signal, shape=shape)
     operands = jax.tree.unflatten(spec.structure, leaves)
     n = signal.shape[-1]
-    block = 128 if n < 2**13 else 64 if n < 2**15 else 32
-    out = map_blocks(lambda x: spec.kernel(operands, x.T).T, block, signal.reshape(-1, n))
+    out = map_blocks(
+        lambda x: spec.kernel(operands, x.T).T,
+        signal.reshape(-1, n),
+        size=128 if n < 2**13 else 64 if n < 2**15 else 32,  # the fastest, as measured
+        work=n + spec.n_out + max(leaf.size for leaf in leaves),  # a product gathers its entries
+    )
     return out.reshape(shape)
 
 
@@ -118,7 +155,9 @@ def _jvp(primals: tuple, tangents: tuple, *, spec: _Map) -> tuple[jax.Array, jax
     )
 
 
-def _transpose(cotangent: Any, signal: Any, *leaves: jax.Array, spec: _Map) -> list:
+def _transpose(
+    cotangent: jax.Array, signal: ad.UndefinedPrimal, *leaves: jax.Array, spec: _Map
+) -> list:
     back = _Map(spec.adjoint, spec.kernel, spec.structure, signal.aval.shape[-1])
     cotangent = _primitive.bind(ad.instantiate_zeros(cotangent), *leaves, spec=back)
     return [cotangent] + [None] * len(leaves)
@@ -134,10 +173,15 @@ def _batch(args: tuple, axes: tuple, *, spec: _Map) -> tuple[jax.Array, int]:
     return (bind(batched) if list(batched) == [0] else jax.lax.map(bind, batched)), 0
 
 
+def _lowering(platform: platforms.Platform) -> Callable:
+    return mlir.lower_fun(platforms.assuming(platform, _evaluate), multiple_results=False)
+
+
 _primitive = Primitive("along_vertices")
 _primitive.def_impl(_evaluate)
 _primitive.def_abstract_eval(lambda x, *_, spec: x.update(shape=(*x.shape[:-1], spec.n_out)))
-mlir.register_lowering(_primitive, mlir.lower_fun(_evaluate, multiple_results=False))
+mlir.register_lowering(_primitive, _lowering("cpu"), platform="cpu")
+mlir.register_lowering(_primitive, _lowering("accelerator"))
 ad.primitive_jvps[_primitive] = _jvp
 ad.primitive_transposes[_primitive] = _transpose
 batching.primitive_batchers[_primitive] = _batch

@@ -8,9 +8,9 @@ import jax
 __all__ = ["PyTree", "static"]
 
 
-def static(**options: Any) -> Any:
+def static(*, default: object = dataclasses.MISSING) -> Any:
     """Mark a field as structure. Each new value compiles anew: ints, strings and tuples only."""
-    return dataclasses.field(metadata={"static": True}, **options)
+    return dataclasses.field(default=default, metadata={"static": True})
 
 
 @dataclass_transform(frozen_default=True, field_specifiers=(static,))
@@ -21,6 +21,6 @@ class PyTree:
         dataclasses.dataclass(cls, frozen=True, eq=False)  # type: ignore[call-overload]
         jax.tree_util.register_dataclass(cls)
 
-    def replace(self, **changes: Any) -> Self:
+    def replace(self, **changes: object) -> Self:
         """A copy with some fields changed."""
         return dataclasses.replace(self, **changes)  # type: ignore[type-var]

@@ -1,7 +1,5 @@
 """The k largest of many scores, for a traced k and without sorting, which is slow on CPUs."""
 
-from typing import Any
-
 import jax
 import jax.numpy as jnp
 
@@ -9,7 +7,7 @@ __all__ = ["largest", "threshold"]
 
 
 def threshold(
-    scores: jax.Array, k: Any, axis: int, n_digits: int = 52
+    scores: jax.Array, k: int | jax.Array, axis: int, n_digits: int = 52
 ) -> tuple[jax.Array, jax.Array]:
     """A value that at least ``k`` non-negative scores reach, and how many do; as few as can be.
 
@@ -41,7 +39,7 @@ def threshold(
     return jax.lax.bitcast_convert_type(found, scores.dtype), count
 
 
-def largest(scores: jax.Array, k: Any) -> jax.Array:
+def largest(scores: jax.Array, k: int | jax.Array) -> jax.Array:
     """A mask of exactly the ``k`` largest of ``(n_signals, n)`` scores; on a tie, the first."""
     cut, count = threshold(scores, k, axis=1)
 

@@ -5,21 +5,22 @@ with that choice held fixed. The update is no longer tied to the prediction.
 """
 
 from functools import partial
-from typing import Any
 
 import jax
 import jax.numpy as jnp
 import optax
 from jax.sharding import Mesh
 
-from jgw import parallel
-from jgw.checks import is_traced
-from jgw.sparse import shear_span
-from jgw.wavelets.examples import Examples
-from jgw.wavelets.greedy import Advance
-from jgw.wavelets.model import Wavelets, Weights, weights, with_weights
-from jgw.wavelets.selection import threshold
-from jgw.wavelets.statistics import atom_norms
+from jgw._core import sharding
+from jgw._core.checks import is_traced
+from jgw._core.selection import threshold
+from jgw._core.types import Scalar
+from jgw.wavelets.learning.greedy import Advance
+from jgw.wavelets.learning.statistics import atom_norms
+from jgw.wavelets.learning.training_signals import TrainingSignals
+from jgw.wavelets.model import Wavelets, with_weights
+from jgw.wavelets.transform import plan
+from jgw.wavelets.transform.links import Weights
 
 __all__ = ["STEPS_PER_ROUND", "default_steps", "train_jointly"]
 
@@ -31,15 +32,15 @@ _ADAM = optax.adam(1.0, b2=0.99)
 
 def default_steps(w: Wavelets, n_signals: int) -> int:
     """More steps for more signals, within a fixed amount of work; none if that leaves too few."""
-    steps = min(min(max(4 * n_signals, 1000), 6000), int(8e7 / max(w.link_starts[-1], 1)))
+    steps = min(min(max(4 * n_signals, 1000), 6000), int(8e7 / max(w.n_links, 1)))
     return steps if steps >= 300 and n_signals >= 100 and w.n_levels > 2 else 0
 
 
 def train_jointly(
     key: jax.Array,
     w: Wavelets,
-    data: Examples,
-    learning_rate: Any,
+    data: TrainingSignals,
+    learning_rate: Scalar,
     n_rounds: int,
     mesh: Mesh | None,
     advance: Advance,
@@ -57,7 +58,7 @@ def train_jointly(
 
 @jax.jit
 def _start(w: Wavelets) -> tuple:
-    return weights(w), _ADAM.init(weights(w))
+    return w.weights, _ADAM.init(w.weights)
 
 
 @partial(jax.jit, static_argnames="mesh")
@@ -65,13 +66,13 @@ def _train_rounds(
     key: jax.Array,
     w: Wavelets,
     state: tuple,
-    data: Examples,
-    learning_rate: Any,
+    data: TrainingSignals,
+    learning_rate: Scalar,
     span: tuple,
     mesh: Mesh | None,
 ) -> tuple:
     first, stop, n_rounds = span
-    signals, prior = (a[:, w.vertex] for a in (data.signals, data.prior))
+    signals, prior = (a[:, w.tree.vertex] for a in (data.signals, data.prior))
     size = BATCH + -BATCH % (1 if mesh is None else mesh.size)
 
     def step(i: jax.Array, state: tuple, norms: jax.Array) -> tuple:
@@ -79,7 +80,7 @@ def _train_rounds(
         batch = _draw(jax.random.fold_in(key, i), signals, prior, size)
 
         def loss(params: Weights) -> jax.Array:
-            return parallel.total(_log_errors, mesh)(with_weights(w, params), norms, batch) / size
+            return sharding.total(_log_errors, mesh)(with_weights(w, params), norms, batch) / size
 
         updates, moments = _ADAM.update(jax.grad(loss)(params), moments)
         done = i / (n_rounds * STEPS_PER_ROUND)
@@ -110,26 +111,25 @@ def _draw(key: jax.Array, signals: jax.Array, prior: jax.Array, size: int) -> tu
 
 
 def _log_errors(w: Wavelets, norms: jax.Array, batch: tuple) -> jax.Array:
-    """The summed log errors of signals in slot order, each keeping its own fraction."""
+    """The summed log errors of signals, ordered as ``tree.vertex``, each keeping a fraction."""
     signals, keep = batch
-    n_chunks, volume = w.chunk_starts[-1], w.volume[:, None]
-    z = shear_span(w.shears, signals.T * volume, 0, n_chunks)
-    scores = jax.lax.stop_gradient(abs(z) * (norms / w.region_volume)[:, None]).at[0].set(jnp.inf)
-    cut, _ = threshold(scores, jnp.maximum(keep * len(z), 2).astype(int)[None], axis=0, n_digits=4)
-    lost = shear_span(w.shears, jnp.where(scores >= cut, 0, z), 0, n_chunks, True) / volume
+    c = plan.analyze(w.transform, signals.T, reversible=True)
+    scores = jax.lax.stop_gradient(abs(c) * norms[:, None]).at[0].set(jnp.inf)
+    cut, _ = threshold(scores, jnp.maximum(keep * len(c), 2).astype(int)[None], axis=0, n_digits=4)
+    lost = plan.synthesize(w.transform, jnp.where(scores >= cut, 0, c), reversible=True)
     return 0.5 * jnp.log((lost**2).mean(axis=0) + 1e-12).sum()
 
 
 @jax.jit
 def _keep_better(w: Wavelets, trained: Weights, signals: jax.Array) -> Wavelets:
-    sample = signals[:: 1 + len(signals) // 512, w.vertex]
+    sample = signals[:: 1 + len(signals) // 512, w.tree.vertex]
     keep = jnp.geomspace(*KEEP, 7)[jnp.arange(len(sample)) % 7]
 
     def loss(params: Weights) -> jax.Array:
         model = with_weights(w, params)
         return _log_errors(model, atom_norms(model), (sample, keep)) / len(sample)
 
-    both = jax.tree.map(lambda *pair: jnp.stack(pair), weights(w), trained)
+    both = jax.tree.map(lambda *pair: jnp.stack(pair), w.weights, trained)
     losses = jax.lax.map(loss, both)
     best = jax.tree.map(lambda pair: jnp.where(losses[1] < losses[0], pair[1], pair[0]), both)
     return with_weights(w, best).replace(report=w.report._replace(joint_loss=losses))

@@ -1,0 +1,144 @@
+"""Saved files: one ``.npz`` of arrays with a JSON header, and never a pickle.
+
+A dataclass or named tuple is saved under a tag such as ``"graph.Graph"``, as its fields, or as
+what its ``to_saved`` returns. The caller says which tags there are, and what builds each.
+"""
+
+import dataclasses
+import json
+import os
+import tempfile
+import zipfile
+import zlib
+from collections.abc import Callable, Mapping
+from pathlib import Path
+from typing import Any
+
+import jax
+import numpy as np
+import scipy.sparse as sp
+
+from jgw._core import sparse
+from jgw._core.checks import as_numpy
+from jgw._core.types import Arrays
+
+__all__ = ["FORMAT_VERSION", "read", "tag_of", "write"]
+
+FORMAT_VERSION = 2
+
+Builders = Callable[[str, int], Callable | None]
+"""What builds the type of a tag from the fields that a format version saved; None if unknown."""
+
+
+def write(path: str | os.PathLike, content: object, builders: Builders) -> None:
+    """Write under another name and then rename, so that a crash leaves the old file whole."""
+    path = Path(path).expanduser().resolve()
+    arrays: dict[str, Any] = {}
+    encoded = _encode(content, arrays, builders)
+    header = json.dumps({"format": "jgw", "version": FORMAT_VERSION, "content": encoded})
+    with tempfile.TemporaryDirectory(dir=path.parent, prefix=f".{path.name}.") as folder:
+        draft = Path(folder, "draft")
+        with draft.open("wb") as file:
+            np.savez(file, header=np.frombuffer(header.encode(), np.uint8), **arrays)
+            file.flush()
+            os.fsync(file.fileno())
+        draft.replace(path)
+
+
+def read(path: str | os.PathLike, builders: Builders) -> Arrays:
+    """What `write` wrote, in this format version or an earlier one."""
+    with Path(path).expanduser().open("rb") as file:
+        try:
+            with np.lib.npyio.NpzFile(file, allow_pickle=False) as archive:
+                arrays = dict(archive)
+            header = json.loads(arrays["header"].tobytes())
+            if header["format"] != "jgw":
+                raise ValueError("foreign header")
+            if (version := header["version"]) <= FORMAT_VERSION:
+                return _decode(header["content"], arrays, lambda tag: builders(tag, version))
+        except (zipfile.BadZipFile, zlib.error, EOFError, KeyError, TypeError, ValueError) as error:
+            raise ValueError(
+                f"{path} is truncated, damaged or not written by jgw.save ({error!r})."
+            ) from error
+    raise ValueError(
+        f"{path} has format version {version}, newer than the {FORMAT_VERSION} that "
+        "this jgw reads; upgrade jgw."
+    )
+
+
+def tag_of(kind: type) -> str:
+    """The name that a type of jgw is saved under, or nothing for any other type."""
+    root, package, *_ = *kind.__module__.split("."), ""
+    return f"{package}.{kind.__name__}" if root == "jgw" else ""
+
+
+def _encode(value: Arrays, arrays: dict[str, Any], builders: Builders) -> object:
+    """``value`` as JSON: a scalar, or ``[tag, content]``. Its arrays go into ``arrays``."""
+
+    def encode(item: object) -> object:
+        return _encode(item, arrays, builders)
+
+    if isinstance(value, np.number | np.bool_ | np.str_):
+        value = value.item()
+    if value is None or isinstance(value, bool | int | float | str):
+        return value
+    if isinstance(value, np.ndarray | jax.Array) and value.dtype.kind in "biufcSUM":
+        name = f"array_{len(arrays)}"
+        arrays[name] = as_numpy(value)
+        return ["device" if isinstance(value, jax.Array) else "host", name]
+    if isinstance(value, sparse.Matrix) and value.rows.ndim > 1:
+        parts = zip(value.rows, value.columns, value.weights, strict=True)
+        return ["sweep", [encode(sparse.Matrix(*part, value.shape)) for part in parts]]
+    if isinstance(value, sparse.Matrix):
+        return ["matrix", encode(value.to_scipy())]
+    if sp.issparse(value):
+        csr = sp.csr_array(value)
+        return ["csr", encode((csr.data, csr.indices, csr.indptr, csr.shape))]
+    if builders(tag := tag_of(type(value)), FORMAT_VERSION):
+        return [tag, {key: encode(item) for key, item in _fields(value).items()}]
+    if isinstance(value, Mapping):
+        return ["dict", [encode(item) for item in value.items()]]
+    if type(value) in (list, tuple):
+        return [type(value).__name__, [encode(item) for item in value]]
+    raise TypeError(
+        f"cannot save a {type(value).__name__}; jgw.save takes graphs, problems, models, results, "
+        "arrays of numbers, strings and numbers, and dicts, lists and tuples of those."
+    )
+
+
+def _fields(value: Arrays) -> dict[str, object]:
+    if hasattr(value, "to_saved"):
+        return value.to_saved()
+    if hasattr(value, "_asdict"):
+        return value._asdict()
+    return {field.name: getattr(value, field.name) for field in dataclasses.fields(value)}
+
+
+def _decode(node: object, arrays: dict[str, np.ndarray], builder: Callable) -> Arrays:
+    def decode(item: object) -> Arrays:
+        return _decode(item, arrays, builder)
+
+    if not isinstance(node, list):
+        return node
+    tag, content = node
+    match tag:
+        case "host":
+            return arrays[content]
+        case "device":
+            return jax.device_put(arrays[content])
+        case "matrix":
+            return sparse.matrix(decode(content))
+        case "sweep":
+            return jax.tree.map(lambda *parts: jax.numpy.stack(parts), *map(decode, content))
+        case "csr":
+            *parts, shape = decode(content)
+            matrix = sp.csr_array(tuple(parts), shape=shape)
+            matrix.check_format()
+            return matrix
+        case "dict":
+            return dict(map(decode, content))
+        case "list":
+            return list(map(decode, content))
+        case "tuple":
+            return tuple(map(decode, content))
+    return builder(tag)(**{key: decode(item) for key, item in content.items()})

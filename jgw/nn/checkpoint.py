@@ -1,0 +1,58 @@
+"""The file from which an interrupted run resumes."""
+
+import os
+import zlib
+from pathlib import Path
+
+import jax
+import numpy as np
+
+from jgw._core import archive
+from jgw._core.types import Arrays
+from jgw.nn.pooling import Hierarchy, Pooling
+from jgw.nn.problem import Problem
+from jgw.spectral import Basis, Chebyshev
+
+__all__ = ["fingerprint", "resume", "write"]
+
+_TYPES = {archive.tag_of(kind): kind for kind in (Hierarchy, Pooling, Basis, Chebyshev)}
+
+
+def fingerprint(problem: Problem, optimizer_state: Arrays, numbers: tuple) -> int:
+    """A checksum of what decides a run, but for the optimiser's constants and the eigenvectors.
+
+    Those may come out differently on another machine, so a checkpoint carries its own.
+    """
+    checksum = zlib.crc32(f"{problem} {problem.network} {problem.hierarchy.domains}".encode())
+    data = problem.signals, problem.labels, problem.validation, problem.hierarchy.poolings
+    for leaf in jax.tree.leaves((data, optimizer_state, numbers)):
+        checksum = zlib.crc32(np.asarray(leaf).tobytes(), checksum)
+    return checksum
+
+
+def write(path: str | os.PathLike, run: int, problem: Problem, state: Arrays) -> None:
+    """Save the state of the run that has the fingerprint ``run``."""
+    content = {"run": run, "hierarchy": problem.hierarchy, "state": jax.tree.leaves(state)}
+    archive.write(path, content, _builder)
+
+
+def resume(path: str | os.PathLike, run: int, problem: Problem, start: Arrays) -> tuple:
+    """The problem and the state that ``path`` holds, or the given ones if there is no such file."""
+    if not Path(path).expanduser().exists():
+        return problem, start
+    refusal = (
+        f"{path} is not a checkpoint of this run: the graph, data or settings differ. "
+        "Delete it or name another file."
+    )
+    try:
+        saved = archive.read(path, _builder)
+    except ValueError as error:
+        raise ValueError(f"{refusal} ({error})") from error
+    if not isinstance(saved, dict) or saved.get("run") != run:
+        raise ValueError(refusal)
+    state = jax.tree.unflatten(jax.tree.structure(start), saved["state"])
+    return problem.replace(hierarchy=saved["hierarchy"]), state
+
+
+def _builder(tag: str, _version: int) -> type | None:
+    return _TYPES.get(tag)

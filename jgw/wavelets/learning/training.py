@@ -1,0 +1,105 @@
+"""The pure half of a fit: the paper's greedy training, then joint training, then the statistics."""
+
+from functools import partial
+
+import jax
+import numpy as np
+from jax.sharding import Mesh
+
+from jgw._core import platforms
+from jgw._core.checks import is_traced, pass_nan, random_key, require_single, scalar, whole
+from jgw._core.progress import progress_bar
+from jgw._core.types import Arrays, Scalar
+from jgw.wavelets.learning import greedy, joint
+from jgw.wavelets.learning.greedy import Advance, Objective
+from jgw.wavelets.learning.problem import Problem
+from jgw.wavelets.learning.statistics import calibrate
+from jgw.wavelets.model import Report, Wavelets
+
+__all__ = ["train"]
+
+DEFAULTS = {
+    "adaptive": Objective(ridge=16.0, smoothing=1e-2, max_iter=100),
+    "paper": Objective(ridge=0.0, smoothing=1e-4, max_iter=200),  # ε of §4.3
+}
+
+
+def train(
+    problem: Problem,
+    *,
+    ridge: Scalar | None = None,
+    smoothing: Scalar | None = None,
+    max_iter: int | None = None,
+    steps: int | None = None,
+    learning_rate: Scalar | None = None,
+    seed: int | jax.Array = 0,
+    mesh: Mesh | None = None,
+    progress: bool = True,
+) -> Wavelets:
+    """The pure half of `fit`. `jax.vmap` sweeps ``ridge``, ``smoothing``, the rate and the seed.
+
+    Args:
+        problem: from `prepare`.
+        ridge: the penalty on the squared weights in the L-BFGS stage: 16, or 0 for the paper.
+        smoothing: ε in its soft absolute value ``sqrt(ε + d²)``: 0.01, or 1e-4 for the paper.
+        max_iter: the limit on L-BFGS iterations at each level: 100, or 200 for the paper.
+        steps: of joint training, rounded up to hundreds. By default up to 6000, by the amount of
+            data, and none for the paper, under 100 signals or over about 17,000 vertices.
+        learning_rate: of Adam in joint training: 0.003 to 0.02, by the amount of data.
+        seed: an integer, which draws its batches.
+        mesh: split the signals over these devices, as from `jgw.parallel.mesh`.
+        progress: show a bar during a long fit. It is silent under a JAX transformation.
+
+    Returns:
+        The trained wavelets, with a ``report``.
+    """
+    require_single(problem, Problem, "problem", "jgw.wavelets.prepare")
+    w, n_signals = problem.wavelets, len(problem.data.signals)
+    if steps is None:
+        steps = 0 if w.method == "paper" else joint.default_steps(w, n_signals)
+    n_rounds = -(-whole(steps, "steps", 0) // joint.STEPS_PER_ROUND)
+    if n_rounds and not n_signals:
+        raise ValueError("steps asks for joint training, which needs training signals.")
+    usual = DEFAULTS[w.method]
+    objective = Objective(
+        scalar(usual.ridge if ridge is None else ridge, "ridge"),
+        scalar(usual.smoothing if smoothing is None else smoothing, "smoothing", strict=True),
+        whole(usual.max_iter if max_iter is None else max_iter, "max_iter", 0),
+    )
+    if learning_rate is None:  # more signals bear longer steps
+        learning_rate = np.clip(2.5e-5 * n_signals, 0.003, 0.02)
+    args = problem, objective, scalar(learning_rate, "learning_rate"), random_key(seed)
+
+    if is_traced(args):
+        # Fits end after different numbers of iterations, so a sweep runs them one after another.
+        silent = partial(_train, n_rounds, mesh, lambda *_: None)
+        return jax.custom_batching.sequential_vmap(silent)(*args)
+    with (
+        platforms.assume(platforms.holding(w.tree.volume)),
+        progress_bar(w.n_levels - 1 + n_rounds, "wavelets", progress) as bar,
+    ):
+
+        def advance(result: Arrays, count: int) -> None:
+            jax.block_until_ready(result)
+            bar.update(count)
+
+        return _train(n_rounds, mesh, advance, *args)
+
+
+def _train(
+    n_rounds: int,
+    mesh: Mesh | None,
+    advance: Advance,
+    problem: Problem,
+    objective: Objective,
+    rate: Scalar,
+    key: jax.Array,
+) -> Wavelets:
+    w, data = problem.wavelets, problem.data
+    weights, by_level = greedy.train_levels(w, data.training, data.worth, objective, mesh, advance)
+    w = w.replace(weights=weights, report=Report._make([*by_level, w.report.joint_loss]))
+    if n_rounds and w.n_levels > 1:
+        w = joint.train_jointly(key, w, data, rate, n_rounds, mesh, advance)
+    if is_traced(options := (objective.ridge, objective.smoothing, rate)):
+        w = w.replace(weights=jax.tree.map(lambda a: pass_nan(a, *options), w.weights))
+    return calibrate(w, data)

@@ -1,0 +1,93 @@
+"""The signals that a fit learns from: the user's, made complete, and the smooth prior."""
+
+from typing import NamedTuple
+
+import jax.numpy as jnp
+import numpy as np
+
+from jgw._core.checks import first
+from jgw._core.types import Arrays, Data
+from jgw.graph import Graph, align
+from jgw.wavelets.learning.smooth_prior import diffused_noise, harmonic
+
+__all__ = ["TrainingSignals", "for_adaptive", "for_paper", "read_signals"]
+
+PRIOR_WORTH = 4  # the smooth prior counts as this many signals
+MAX_TRAINING = 2048  # signals for the tree and L-BFGS; joint training draws on all of them
+
+
+class TrainingSignals(NamedTuple):
+    """Sets of signals ``(count, n_vertices)``."""
+
+    signals: Arrays  # the user's, standardised
+    prior: Arrays  # smooth ones, standardised
+    training: Arrays  # what L-BFGS trains on
+    worth: Arrays  # the weight of each of those
+    offset: Arrays  # a typical signal is offset + unit * standardised
+    unit: Arrays
+
+
+def for_paper(signals: np.ndarray, embedding: np.ndarray) -> TrainingSignals:
+    """Train on the signals in their own units, or without them on ``ξ / λ``."""
+    training = signals - signals.mean(axis=1, keepdims=True) if len(signals) else embedding
+    prior = embedding / (np.sqrt((embedding**2).mean()) or 1)
+    return TrainingSignals(
+        standardize(signals), prior, training, np.ones(len(training)), *_typical(signals)
+    )
+
+
+def for_adaptive(graph: Graph, signals: np.ndarray, rng: np.random.Generator) -> TrainingSignals:
+    """Train on the standardised signals together with the smooth prior."""
+    n_prior = 64 if graph.n_vertices < 2**15 else 8 if len(signals) >= 16 else 32
+    prior = standardize(diffused_noise(graph, n_prior, rng))
+    standard = standardize(signals).astype(jnp.result_type(float))
+    sample = standard[np.sort(rng.permutation(len(signals))[:MAX_TRAINING])]
+    prior_worth = PRIOR_WORTH if len(signals) else n_prior
+    worth = np.concatenate([np.ones(len(sample)), np.full(n_prior, prior_worth / n_prior)])
+    return TrainingSignals(standard, prior, np.vstack([sample, prior]), worth, *_typical(signals))
+
+
+def read_signals(graph: Graph, signals: Data | None) -> np.ndarray:
+    """``(n_signals, n_vertices)`` in float64, with each NaN filled from the values around it.
+
+    Constant signals have no details to learn from, and are left out.
+    """
+    if signals is None:
+        return np.zeros((0, graph.n_vertices))
+    values = align(graph, signals, name="signals")
+    if values.dtype.kind == "c":
+        raise TypeError(
+            "signals is complex; pass its real and imaginary parts as separate signals."
+        )
+    values = values.astype(float).reshape(-1, graph.n_vertices)
+    if (cell := first(np.isinf(values))) is not None:
+        signal, vertex = divmod(cell, graph.n_vertices)
+        raise ValueError(f"signal {signal} is infinite at vertex {vertex}; use NaN for missing.")
+    missing = np.isnan(values)
+    if missing.size and missing.all():
+        raise ValueError("signals is all NaN; leave it out to train on the smooth prior.")
+    varies = np.fmax.reduce(values, axis=1) > np.fmin.reduce(values, axis=1)
+    values, missing = values[varies], missing[varies]
+    if not missing.any():
+        return values
+
+    # Interpolate the departures from each signal's level and each vertex's usual offset.
+    level = np.nanmean(values, axis=1, keepdims=True)
+    usual = np.ma.array(values - level, mask=missing).mean(axis=0).filled(np.nan)
+    expected = level + harmonic(graph, usual[None])
+    holed = missing.any(axis=1)
+    values[holed] = expected[holed] + harmonic(graph, (values - expected)[holed])
+    return values
+
+
+def standardize(signals: np.ndarray) -> np.ndarray:
+    """Each signal with mean 0 and deviation 1."""
+    centred = signals - signals.mean(axis=1, keepdims=True)
+    deviation = centred.std(axis=1, keepdims=True)
+    return centred / np.where(deviation > 0, deviation, 1)
+
+
+def _typical(signals: np.ndarray) -> tuple[np.float64, np.float64]:
+    """The signals' median mean and median deviation."""
+    signals = signals if len(signals) else np.array([[-1.0, 1.0]])
+    return np.median(signals.mean(axis=1)), np.median(signals.std(axis=1))

@@ -1,0 +1,96 @@
+"""The lifting scheme, as Rustamov and Guibas (2013) state it. GPUs and TPUs run this as it is.
+
+Arrays are ``(n_regions, n_signals)``. ``fine`` is the paper's a at level ℓ + 1; ``a_bar`` and
+``d_bar`` are its Haar coefficients ā and d̄ at level ℓ, and ``a`` and ``d`` the lifted ones.
+"""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import chex
+import jax
+import jax.numpy as jnp
+
+from jgw._core.pytree import PyTree, static
+
+__all__ = ["Level", "SegmentSum", "analysis", "haar", "lift", "synthesis"]
+
+
+class SegmentSum(PyTree):
+    """A sparse matrix, whose product is one gather and one segment sum over sorted rows."""
+
+    rows: jax.Array  # (n_entries,) ascending
+    columns: jax.Array
+    values: jax.Array
+    n_rows: int = static()
+
+    def __matmul__(self, x: jax.Array) -> jax.Array:
+        chex.assert_equal_shape([self.rows, self.columns, self.values])
+        terms = self.values.astype(x.dtype)[:, None] * x[self.columns]
+        return jax.ops.segment_sum(terms, self.rows, self.n_rows, indices_are_sorted=True)
+
+
+class Level(NamedTuple):
+    """The operators between the regions of level ℓ + 1 and their parents."""
+
+    mean: SegmentSum  # Vol(child) / Vol(parent), from each child to its parent
+    active: jax.Array  # the children that have a detail; the others come before them
+    parent: jax.Array  # par(k) of each active child
+    inactive_share: jax.Array  # Vol(inactive child) / Vol(parent)
+    P: SegmentSum  # predict, whose rows sum to zero
+    U: SegmentSum  # update, A_c⁻¹ Pᵀ A_f where it is tied to P
+
+
+def haar(level: Level, fine: jax.Array) -> tuple[jax.Array, jax.Array]:
+    """The Haar transform HT of §4.1."""
+    a_bar = level.mean @ fine
+    d_bar = fine[level.active] - a_bar[level.parent]
+    return a_bar, d_bar
+
+
+def lift(level: Level, a_bar: jax.Array, d_bar: jax.Array) -> tuple[jax.Array, jax.Array]:
+    """The update and then the prediction of §2."""
+    a = a_bar + level.U @ d_bar
+    d = d_bar - level.P @ a
+    return a, d
+
+
+def unlift(level: Level, a: jax.Array, d: jax.Array) -> tuple[jax.Array, jax.Array]:
+    """The inverse of `lift`, for any P and U."""
+    d_bar = d + level.P @ a
+    a_bar = a - level.U @ d_bar
+    return a_bar, d_bar
+
+
+def inverse_haar(level: Level, a_bar: jax.Array, d_bar: jax.Array) -> jax.Array:
+    """IHT. A family's details average to zero, which gives the inactive child's."""
+    excess = level.mean @ jnp.concatenate([jnp.zeros_like(a_bar), d_bar])
+    inactive = a_bar - excess / level.inactive_share.astype(a_bar.dtype)[:, None]
+    return jnp.concatenate([inactive, a_bar[level.parent] + d_bar])
+
+
+def analysis(levels: Sequence[Level], signal: jax.Array) -> jax.Array:
+    """Figure 1, left, from the finest level up: the last a, then each d from coarse to fine."""
+
+    @jax.checkpoint  # a gradient stores a row for each region, not one for each link
+    def forward(level: Level, fine: jax.Array) -> tuple[jax.Array, jax.Array]:
+        return lift(level, *haar(level, fine))
+
+    a, details = signal, []
+    for level in reversed(levels):
+        a, d = forward(level, a)
+        details.append(d)
+    return jnp.concatenate([a, *reversed(details)])
+
+
+def synthesis(levels: Sequence[Level], coeffs: jax.Array) -> jax.Array:
+    """Figure 1, right: the inverse of `analysis`, which sums the expansion of Equation 1."""
+
+    @jax.checkpoint
+    def backward(level: Level, a: jax.Array, d: jax.Array) -> jax.Array:
+        return inverse_haar(level, *unlift(level, a, d))
+
+    a = coeffs[: levels[0].mean.n_rows] if levels else coeffs
+    for level in levels:
+        a = backward(level, a, coeffs[len(a) : len(a) + len(level.active)])
+    return a

@@ -1,0 +1,393 @@
+"""How a transform lies in memory. The plan is derived from the model, and only read here.
+
+It serves two routes, of which JAX picks one when it lowers:
+
+- Accelerators run `lifting`, for which the plan sorts each level's children and links.
+- CPUs run `shears`. If a row holds a region's integral, its mean times its volume, each of the
+  four lines of a level adds multiples of some rows to others, in place.
+
+The kernels take ``(n_vertices, n_signals)``, with the vertices in the order of ``tree.vertex``.
+"""
+
+from functools import partial
+from itertools import pairwise
+from typing import NamedTuple, Self
+
+import chex
+import jax
+import jax.numpy as jnp
+import numpy as np
+import scipy.sparse as sp
+
+from jgw._core import platforms
+from jgw._core.blocks import transposed
+from jgw._core.pytree import PyTree, static
+from jgw._core.sparse import take
+from jgw._core.types import Array, Arrays
+from jgw.wavelets.transform import lifting
+from jgw.wavelets.transform.lifting import Level, SegmentSum
+from jgw.wavelets.transform.links import Links, Weights, eliminate_parents, update_entries
+from jgw.wavelets.transform.shears import Shears, lay_out, shear, shear_span
+from jgw.wavelets.transform.tree import Tree
+
+__all__ = [
+    "Extent",
+    "Plan",
+    "Transform",
+    "Window",
+    "analyze",
+    "analyze_transposed",
+    "by_region",
+    "by_vertex",
+    "colors",
+    "derive",
+    "extents",
+    "place",
+    "synthesize",
+    "synthesize_transposed",
+    "window",
+]
+
+STEPS = 4  # shears in a level: sum the children, subtract the parent, update, predict
+
+
+class Chunks(NamedTuple):
+    """The shears of a whole transform, and where each link's weights lie among theirs."""
+
+    shears: Shears
+    predict_at: Array  # (n_links,)
+    update_at: Array
+
+
+class Plan(PyTree):
+    """What the two routes need beyond the model."""
+
+    region: Array  # (n_vertices,) the inverse of tree.vertex
+    depth_first: jax.Array  # (n_vertices,) the place of each finest region in that order
+    volume: jax.Array  # (n_vertices,) of the region that each coefficient belongs to
+    ratio: jax.Array  # (n_links,) A_f / A_c: the detail's volume over the linked region's
+    to_parent: Array  # (n_links,) the link from the same detail to its parent
+    by_coarse: Array  # (n_links,) each level's links, in the order of their coarse regions
+    children: Array  # level after level, the regions in the order of their parents
+    share: Array  # level after level, each region's part of its parent's volume
+    forward: Chunks
+    backward: Chunks  # the transpose, laid out by rows again: gathering beats scattering
+    link_starts: tuple[int, ...] = static()  # the first link of each level, root first, then all
+    chunk_starts: tuple[int, ...] = static()  # the first chunk of each step, finest first, then all
+
+
+class Transform(NamedTuple):
+    """The part of a model that a kernel reads."""
+
+    tree: Tree
+    links: Links
+    weights: Weights
+    plan: Plan
+
+
+def derive(tree: Tree, links: Links) -> Plan:
+    """The plan for weights of zero. Runs on the host."""
+    detail, region = map(np.asarray, links)
+    link_starts = np.searchsorted(detail, tree.sizes).tolist()
+    volume = np.array(tree.volume, float)
+    ratio, by_coarse = np.empty(len(detail), jnp.result_type(float)), np.empty_like(detail)
+    steps, children, share = [], [detail[:0]], [ratio[:0]]
+    spans = reversed([slice(*ends) for ends in pairwise(link_starts)])
+    for (n_coarse, parent), span in zip(tree.merges(), spans, strict=True):
+        active, parents = np.arange(n_coarse, len(parent)), parent[n_coarse:]
+        coarse_volume = np.bincount(parent, volume[: len(parent)])
+        children.append(_order(parent))
+        share.append(volume[: len(parent)] / coarse_volume[parent])
+        volume[:n_coarse] = coarse_volume
+        ratio[span] = volume[detail[span]] / volume[region[span]]
+        by_coarse[span] = order = _order(region[span])
+        zeros = np.broadcast_to(0.0, len(order))
+        steps += [
+            (parents, active, np.ones(len(active))),
+            (active, parents, -share[-1][n_coarse:]),
+            (region[span][order], detail[span][order], zeros),
+            (detail[span], region[span], zeros),
+        ]
+    shears, places, chunk_starts = lay_out(steps)
+
+    # Transposed, the update has the prediction's pattern, and the prediction the update's.
+    mirrored = []
+    for i in reversed(range(0, len(steps), STEPS)):
+        gather, subtract, update, predict = steps[i : i + STEPS]
+        mirrored += [update, predict, (*gather[:2], subtract[2]), (*subtract[:2], gather[2])]
+    back, back_places, _ = lay_out(mirrored)
+
+    def by_link(places: list[np.ndarray], *, in_coarse_order: bool) -> np.ndarray:
+        at = np.empty_like(detail)
+        for (start, stop), place in zip(pairwise(link_starts), places, strict=True):
+            at[start:stop][by_coarse[start:stop] if in_coarse_order else ...] = place
+        return at
+
+    sorted_, unsorted = (
+        partial(by_link, in_coarse_order=True),
+        partial(by_link, in_coarse_order=False),
+    )
+    arrays: dict[str, Arrays] = {
+        "region": np.argsort(tree.vertex),
+        "depth_first": _depth_first(tree),
+        "volume": volume,
+        "ratio": ratio,
+        "to_parent": np.searchsorted(detail, detail).astype(np.int32),
+        "by_coarse": by_coarse,
+        "children": np.concatenate(children[::-1]),
+        "share": np.concatenate(share[::-1]),
+        "forward": Chunks(
+            shears, unsorted(places[3::STEPS][::-1]), sorted_(places[2::STEPS][::-1])
+        ),
+        "backward": Chunks(back, sorted_(back_places[::STEPS]), unsorted(back_places[1::STEPS])),
+    }
+    plan = Plan(**arrays, link_starts=tuple(link_starts), chunk_starts=tuple(chunk_starts))
+    return jax.device_put(plan)
+
+
+def place(plan: Plan, new: Weights) -> tuple[Weights, Plan]:
+    """``new`` with each parent's weight eliminated, and the plan that holds those weights."""
+    weights, *tables = _place(plan, new)
+    forward, backward = (
+        chunks._replace(shears=chunks.shears.replace(weights=table))
+        for chunks, table in zip((plan.forward, plan.backward), tables, strict=True)
+    )
+    return weights, plan.replace(forward=forward, backward=backward)
+
+
+def by_region(t: Transform, x: jax.Array) -> jax.Array:
+    """Rows that are in the order of the vertices, put in the order of the finest regions."""
+    return take(x, t.tree.vertex)
+
+
+def by_vertex(t: Transform, x: jax.Array) -> jax.Array:
+    """The inverse of `by_region`."""
+    return take(x, t.plan.region)
+
+
+def colors(t: Transform, n_colors: int) -> jax.Array:
+    """A colour for each finest region, that no other has in any subtree of up to ``n_colors``."""
+    return t.plan.depth_first % n_colors
+
+
+def analyze(t: Transform, x: jax.Array, *, reversible: bool = False) -> jax.Array:
+    """The coefficients of ``x``.
+
+    ``reversible`` is for training: a CPU's gradient then stores nothing, and has no forward mode.
+    """
+
+    def in_chunks(t: Transform, x: jax.Array) -> jax.Array:
+        integrals = x * _column(t.tree.volume, x)
+        return _shear(t.plan.forward.shears, integrals, False, reversible) / _column(
+            t.plan.volume, x
+        )
+
+    return platforms.choose(t, x, cpu=in_chunks, accelerator=_analyze_by_levels)
+
+
+def synthesize(
+    t: Transform, c: jax.Array, *, level: int = 1, reversible: bool = False
+) -> jax.Array:
+    """The inverse of `analyze`. The first rows of ``c`` are the approximation at ``level``."""
+
+    def in_chunks(t: Transform, c: jax.Array) -> jax.Array:
+        shears, volume = t.plan.forward.shears, t.plan.volume
+        if level > 1:  # the regions of this level have lost the volume that split off above it
+            n_chunks = t.plan.chunk_starts[STEPS * (len(t.tree.sizes) - level)]
+            shears = jax.tree.map(lambda a: a[:n_chunks], shears)
+            above = slice(1, t.tree.sizes[level - 1])
+            volume = volume.at[t.tree.parent[above]].add(-volume[above])
+        return _shear(shears, c * _column(volume, c), True, reversible) / _column(t.tree.volume, c)
+
+    return platforms.choose(
+        t, c, cpu=in_chunks, accelerator=partial(_synthesize_by_levels, level=level)
+    )
+
+
+def analyze_transposed(t: Transform, c: jax.Array) -> jax.Array:
+    """The transpose of `analyze`."""
+
+    def in_chunks(t: Transform, c: jax.Array) -> jax.Array:
+        x = shear(t.plan.backward.shears, c / _column(t.plan.volume, c))
+        return x * _column(t.tree.volume, c)
+
+    by_levels = partial(transposed, _analyze_by_levels, n_in=len(c))
+    return platforms.choose(t, c, cpu=in_chunks, accelerator=by_levels)
+
+
+def synthesize_transposed(t: Transform, x: jax.Array) -> jax.Array:
+    """The transpose of `synthesize`."""
+
+    def in_chunks(t: Transform, x: jax.Array) -> jax.Array:
+        c = shear(t.plan.backward.shears, x / _column(t.tree.volume, x), inverse=True)
+        return c * _column(t.plan.volume, x)
+
+    by_levels = partial(transposed, _synthesize_by_levels, n_in=len(x))
+    return platforms.choose(t, x, cpu=in_chunks, accelerator=by_levels)
+
+
+class Extent(NamedTuple):
+    """How large one level is, and where it lies in the plan. The fields may be traced."""
+
+    n_fine: Arrays
+    n_coarse: Arrays
+    n_details: Arrays
+    n_links: Arrays
+    n_chunks: Arrays  # of its update and prediction
+    first_child: Arrays
+    first_link: Arrays
+    first_chunk: Arrays
+
+
+def extents(t: Transform) -> list[Extent]:
+    """The levels, from the root."""
+    sizes, links, chunks = t.tree.sizes, t.plan.link_starts, t.plan.chunk_starts
+    found = []
+    for i, (n_coarse, n_fine) in enumerate(pairwise(sizes)):
+        *_, start, _, stop = chunks[STEPS * (len(sizes) - 2 - i) :][: STEPS + 1]
+        counts = n_fine, n_coarse, n_fine - n_coarse, links[i + 1] - links[i], stop - start
+        found.append(Extent(*counts, sum(sizes[1 : i + 1]), links[i], start))
+    return found
+
+
+class Window(PyTree):
+    """One level, padded to a shape that others share, so that they train by one program."""
+
+    level: Level
+    extent: Extent
+    ratio: jax.Array
+    to_parent: jax.Array
+    by_coarse: jax.Array
+    chunks: Chunks
+
+    def tied(self, free: jax.Array) -> Self:
+        """The level with these weights in P, each parent's eliminated, and U tied to P."""
+        predict = eliminate_parents(free, self.to_parent)
+        update = update_entries(predict, self.ratio)
+        P = self.level.P.replace(values=predict)
+        U = self.level.U.replace(values=update[self.by_coarse])
+        shears = self.chunks.shears.replace(weights=_table(self.chunks, -predict, update))
+        return self.replace(
+            level=self.level._replace(P=P, U=U), chunks=self.chunks._replace(shears=shears)
+        )
+
+    def store(self, values: jax.Array, by_link: jax.Array) -> jax.Array:
+        """``by_link``, which has an entry for every link of the model, with this level's set."""
+        index = jnp.arange(len(values))
+        where = jnp.where(index < self.extent.n_links, self.extent.first_link + index, len(by_link))
+        return by_link.at[where].set(values, mode="drop")
+
+    def lift(self, a_bar: jax.Array, d_bar: jax.Array) -> tuple[jax.Array, jax.Array]:
+        """`lifting.lift`, by either route."""
+
+        def in_chunks(window: Window, a_bar: jax.Array, d_bar: jax.Array) -> tuple:
+            n_coarse = window.extent.n_coarse  # the details overwrite the padding of a
+            x = jnp.pad(a_bar, ((0, len(d_bar)), (0, 0)))
+            x = jax.lax.dynamic_update_slice_in_dim(x, d_bar, n_coarse, 0)
+            x = shear_span(window.chunks.shears, x, 0, window.extent.n_chunks)
+            return x[: len(a_bar)], jax.lax.dynamic_slice_in_dim(x, n_coarse, len(d_bar))
+
+        def by_level(window: Window, a_bar: jax.Array, d_bar: jax.Array) -> tuple:
+            return jax.checkpoint(lifting.lift)(window.level, a_bar, d_bar)
+
+        return platforms.choose(self, a_bar, d_bar, cpu=in_chunks, accelerator=by_level)
+
+
+def window(t: Transform, extent: Extent, shape: Extent) -> Window:
+    """The level at ``extent``, padded to the counts of ``shape``."""
+    plan, own = t.plan, jnp.arange(shape.n_links)
+    links = partial(_cut, start=extent.first_link, count=extent.n_links, length=shape.n_links)
+    chunks = extent.first_chunk + jnp.arange(shape.n_chunks)
+    shears = jax.tree.map(lambda a: a.at[chunks].get(mode="clip"), plan.forward.shears)
+    offset, nowhere = extent.first_chunk * shears.weights[0].size, shears.weights.size
+    predict_at, update_at = (links(at - offset, fill=nowhere) for at in plan.forward[1:])
+    return Window(
+        _level(t, extent, shape),
+        extent,
+        links(plan.ratio, fill=0),
+        links(plan.to_parent - extent.first_link, fill=own),  # a parent's own link is not free
+        links(plan.by_coarse, fill=own),
+        Chunks(shears, predict_at, update_at),
+    )
+
+
+def _level(t: Transform, extent: Extent, shape: Extent) -> Level:
+    """The paper's operators at one level. Padded entries lie past the last row, and are dropped."""
+    links = partial(_cut, start=extent.first_link, count=extent.n_links, length=shape.n_links)
+    regions = partial(_cut, start=extent.first_child, count=extent.n_fine, length=shape.n_fine)
+    share, children = regions(t.plan.share, fill=0), regions(t.plan.children, fill=shape.n_fine - 1)
+    family = jnp.where(children < extent.n_coarse, children, t.tree.parent[children])
+    family = jnp.where(jnp.arange(shape.n_fine) < extent.n_fine, family, shape.n_coarse)
+    active = jnp.minimum(extent.n_coarse + jnp.arange(shape.n_details), shape.n_fine - 1)
+
+    detail = links(t.links.detail, fill=extent.n_coarse + shape.n_details) - extent.n_coarse
+    region = links(t.links.region, fill=shape.n_coarse)
+    order = links(t.plan.by_coarse, fill=shape.n_links - 1)
+    predict, update, ratio = (links(a, fill=0) for a in (*t.weights, t.plan.ratio))
+    update = update_entries(update, ratio)
+    return Level(
+        mean=SegmentSum(family, children, share[children], shape.n_coarse),
+        active=active,
+        parent=t.tree.parent[active],
+        inactive_share=share[: shape.n_coarse],
+        P=SegmentSum(detail, region, predict, shape.n_details),
+        U=SegmentSum(region[order], detail[order], update[order], shape.n_coarse),
+    )
+
+
+def _cut(array: Array, start: Arrays, count: Arrays, length: int, fill: Arrays) -> jax.Array:
+    """``array[start : start + count]``, padded with ``fill`` to ``length``."""
+    if isinstance(count, int) and count == length:
+        return jnp.asarray(array)[start : start + count]
+    index = jnp.arange(length)
+    return jnp.where(index < count, jnp.asarray(array).at[start + index].get(mode="clip"), fill)
+
+
+@jax.jit
+def _analyze_by_levels(t: Transform, x: jax.Array) -> jax.Array:
+    return lifting.analysis([_level(t, extent, extent) for extent in extents(t)], x)
+
+
+@partial(jax.jit, static_argnames="level")
+def _synthesize_by_levels(t: Transform, c: jax.Array, level: int = 1) -> jax.Array:
+    return lifting.synthesis([_level(t, extent, extent) for extent in extents(t)[level - 1 :]], c)
+
+
+def _shear(shears: Shears, x: jax.Array, inverse: bool, reversible: bool) -> jax.Array:
+    if reversible:
+        return shear_span(shears, x, 0, len(shears.rows), inverse)
+    return shear(shears, x, inverse=inverse)
+
+
+@jax.jit  # A jitted function copies what it returns, so it returns only what has changed.
+def _place(plan: Plan, new: Weights) -> tuple[Weights, jax.Array, jax.Array]:
+    chex.assert_equal_shape([*new, plan.ratio])
+    weights = Weights(*(eliminate_parents(a.astype(plan.ratio.dtype), plan.to_parent) for a in new))
+    on_integrals = -plan.ratio * weights.predict, weights.update
+    return weights, _table(plan.forward, *on_integrals), _table(plan.backward, *on_integrals)
+
+
+def _table(chunks: Chunks, predict: jax.Array, update: jax.Array) -> jax.Array:
+    flat = chunks.shears.weights.ravel().at[chunks.predict_at].set(predict, mode="drop")
+    return flat.at[chunks.update_at].set(update, mode="drop").reshape(chunks.shears.weights.shape)
+
+
+def _column(values: Array, like: jax.Array) -> jax.Array:
+    return jnp.asarray(values, like.dtype)[:, None]
+
+
+def _depth_first(tree: Tree) -> np.ndarray:
+    place = np.zeros(1, np.int32)
+    for _, parent in reversed(list(tree.merges())):
+        order, place = _order(place[parent]), np.empty(len(parent), np.int32)
+        place[order] = np.arange(len(parent))
+    return place
+
+
+def _order(keys: np.ndarray) -> np.ndarray:
+    """A stable argsort of small integers in linear time, by SciPy's counting sort."""
+    positions = np.arange(len(keys), dtype=np.int32)
+    shape = (keys.max(initial=0) + 1, len(keys))
+    return sp.csr_array((np.ones(len(keys), bool), (keys, positions)), shape).indices.astype(
+        np.int32
+    )

@@ -1,0 +1,111 @@
+"""Shears: sparse steps that work in place, in chunks that suit a CPU's cache.
+
+One loop runs all the chunks of all the steps, so compile time does not grow with their number,
+the inverse is the same loop backwards, and a gradient undoes steps instead of storing them.
+"""
+
+from collections.abc import Sequence
+from functools import partial
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+
+from jgw._core.pytree import PyTree
+from jgw._core.sparse import IN_BOUNDS, Entries, add_pieces, best_width, cut, take
+
+__all__ = ["Shears", "lay_out", "shear", "shear_span"]
+
+Bound = int | jax.Array
+
+
+class Shears(PyTree):
+    """A product of in-place steps ``x[rows] += A @ x[columns]``, in chunks of equal size.
+
+    No step reads a row that it writes, so subtracting the steps in reverse order inverts the
+    product exactly.
+    """
+
+    rows: jax.Array  # (n_chunks, chunk)
+    columns: jax.Array  # (n_chunks, chunk, width)
+    weights: jax.Array  # (n_chunks, chunk, width)
+
+
+def lay_out(steps: Sequence[Entries]) -> tuple[Shears, list[np.ndarray], list[int]]:
+    """Lay steps out for `shear`. Runs on the host.
+
+    Returns:
+        The shears; for each step, where its weights lie in the flattened ``weights``; and the
+        first chunk of each step, followed by the number of chunks.
+    """
+    width = best_width([rows for rows, _, _ in steps])
+    per_step = sum(len(rows) for rows, _, _ in steps) / width / max(len(steps), 1)
+    # A quarter of the mean step wastes little on padding, and 2**13 pieces still fit the cache.
+    chunk = int(2 ** np.clip(np.round(np.log2(1 + per_step / 4)), 4, 13))
+    no_entries = (np.zeros(0, int),) * 3
+    parts = [cut(step, width, chunk) for step in steps] or [cut(no_entries, 1, chunk)]
+    starts = np.cumsum([0] + [len(part[0]) // chunk for part in parts[: len(steps)]]).tolist()
+    places = [
+        part[3] + start * chunk * width for part, start in zip(parts, starts[:-1], strict=False)
+    ]
+    rows, columns, weights = (np.concatenate([part[i] for part in parts]) for i in range(3))
+    arrays = (a.reshape(-1, chunk, *a.shape[1:]) for a in (rows, columns, weights))
+    return Shears(*map(jax.device_put, arrays)), places, starts
+
+
+def shear(s: Shears, x: jax.Array, *, inverse: bool = False) -> jax.Array:
+    """Apply the product of shears, or its inverse, to ``x``."""
+
+    def step(x: jax.Array, chunk: Shears) -> tuple[jax.Array, None]:
+        return _step(chunk, x, inverse), None
+
+    return jax.lax.scan(step, x, s, reverse=inverse)[0]
+
+
+@partial(jax.custom_vjp, nondiff_argnums=(4,))
+def shear_span(
+    s: Shears, x: jax.Array, start: Bound, stop: Bound, inverse: bool = False
+) -> jax.Array:
+    """`shear` by the chunks ``start:stop`` alone, whose bounds may be traced; for training.
+
+    The backward pass undoes each step instead of storing its input, so a gradient takes no more
+    memory than ``x`` and the weights. There is no forward-mode derivative.
+    """
+
+    def step(i: jax.Array, x: jax.Array) -> jax.Array:
+        return _step(_chunk(s, start + stop - 1 - i if inverse else i), x, inverse)
+
+    return jax.lax.fori_loop(start, stop, step, x) if len(s.rows) else x
+
+
+def _step(chunk: Shears, x: jax.Array, inverse: bool) -> jax.Array:
+    return add_pieces(x, chunk.rows, chunk.columns, -chunk.weights if inverse else chunk.weights, x)
+
+
+def _chunk(s: Shears, index: jax.Array) -> Shears:
+    return jax.tree.map(lambda a: jax.lax.dynamic_index_in_dim(a, index, 0, False), s)
+
+
+def _span_forward(s: Shears, x: jax.Array, start: Bound, stop: Bound, inverse: bool) -> tuple:
+    y = shear_span(s, x, start, stop, inverse)
+    return y, (s, y, start, stop)
+
+
+def _span_backward(inverse: bool, saved: tuple, cotangent: jax.Array) -> tuple:
+    s, y, start, stop = saved
+
+    def step(i: jax.Array, carry: tuple) -> tuple:
+        x, g, slopes = carry
+        index = i if inverse else start + stop - 1 - i
+        chunk = _chunk(s, index)
+        x, at_rows = _step(chunk, x, not inverse), take(g, chunk.rows) * (-1 if inverse else 1)
+        g = g.at[chunk.columns].add(chunk.weights[..., None] * at_rows[:, None], **IN_BOUNDS)
+        slope = jnp.einsum("pks,ps->pk", take(x, chunk.columns), at_rows).astype(slopes.dtype)
+        return x, g, jax.lax.dynamic_update_index_in_dim(slopes, slope, index, 0)
+
+    carry = (y, cotangent, jnp.zeros_like(s.weights))
+    _, g, slopes = jax.lax.fori_loop(start, stop, step, carry) if len(s.rows) else carry
+    return s.replace(rows=None, columns=None, weights=slopes), g, None, None
+
+
+shear_span.defvjp(_span_forward, _span_backward)
