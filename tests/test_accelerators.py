@@ -9,6 +9,7 @@ import numpy as np
 import pytest
 from numpy.testing import assert_allclose
 
+import jgw
 from jgw import basins, nn, spectral
 from jgw import wavelets as wv
 from jgw._core import blocks, platforms
@@ -46,6 +47,14 @@ def test_accelerators_get_sorted_segment_sums_and_no_loop():
             assert "stablehlo.while" not in text and len(scatters) == 3 * (w.n_levels - 1)
             assert all("indices_are_sorted = true" in line for line in scatters)
         assert "stablehlo.while" in traced.lower(lowering_platforms=("cpu",)).as_text()
+
+
+def test_training_takes_the_route_of_the_platform_that_it_is_lowered_for():
+    problem = wv.prepare(jgw.graph.cycle(8), np.eye(8))
+    traced = jax.jit(partial(wv.train, steps=100)).trace(problem)
+    for name, expected in ("cpu", False), ("cuda", True):
+        text = traced.lower(lowering_platforms=(name,)).as_text()
+        assert ("_analyze_by_levels" in text) == expected
 
 
 @pytest.mark.parametrize("seed", range(3))

@@ -14,7 +14,7 @@ import chex
 import jax
 import jax.numpy as jnp
 from jax.extend.core import Primitive
-from jax.interpreters import ad, batching, mlir
+from jax.interpreters import ad, batching
 
 from jgw._core import platforms
 from jgw._core.types import Arrays
@@ -173,15 +173,10 @@ def _batch(args: tuple, axes: tuple, *, spec: _Map) -> tuple[jax.Array, int]:
     return (bind(batched) if list(batched) == [0] else jax.lax.map(bind, batched)), 0
 
 
-def _lowering(platform: platforms.Platform) -> Callable:
-    return mlir.lower_fun(platforms.assuming(platform, _evaluate), multiple_results=False)
-
-
 _primitive = Primitive("along_vertices")
 _primitive.def_impl(_evaluate)
 _primitive.def_abstract_eval(lambda x, *_, spec: x.update(shape=(*x.shape[:-1], spec.n_out)))
-mlir.register_lowering(_primitive, _lowering("cpu"), platform="cpu")
-mlir.register_lowering(_primitive, _lowering("accelerator"))
+platforms.lower_by_platform(_primitive, _evaluate)
 ad.primitive_jvps[_primitive] = _jvp
 ad.primitive_transposes[_primitive] = _transpose
 batching.primitive_batchers[_primitive] = _batch

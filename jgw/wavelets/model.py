@@ -1,5 +1,6 @@
 """The model: a tree, links between its regions, and the weights on those links."""
 
+import math
 from typing import NamedTuple, Self
 
 import jax
@@ -103,10 +104,10 @@ class Wavelets(PyTree):
         """Every field but the plan. A sweep saves the tree and links that it shares once."""
 
         def shared(array: jax.Array) -> np.ndarray:
-            rows = np.reshape(array, (int(np.prod(self.sweep_shape)), array.shape[-1]))
-            if (rows != rows[:1]).any():
+            rows = np.asarray(array).reshape(math.prod(self.sweep_shape), array.shape[-1])
+            if (rows[1:] != rows[:1]).any():
                 raise ValueError("a batch of wavelets must share one tree; save them as a list.")
-            return np.asarray(rows[0])
+            return rows[0]
 
         tree, links = jax.tree.map(shared, (self.tree, self.links))
         names = "weights", "statistics", "report", "method", "n_signals"
@@ -155,9 +156,16 @@ def unlifted(tree: Tree, links: Links, method: str) -> Wavelets:
     """Haar wavelets, which have weights of zero (§4.3), and no statistics yet. On the host."""
     n_lifted, n_vertices, n_links = len(tree.sizes) - 1, tree.sizes[-1], len(links.detail)
     report = np.ones(n_lifted), np.zeros(n_lifted, int), np.ones(n_lifted, bool), np.zeros(0)
-    tree, links = jax.device_put((tree, links))
-    zeros = Weights._make([jnp.zeros(n_links)] * 2)
-    statistics = Statistics._make([jnp.zeros(n_vertices)] * len(Statistics._fields))
+    dtype = jnp.result_type(float)
+    tree = tree.replace(volume=np.asarray(tree.volume, dtype))  # as a saved file will have it
+    zeros = Weights._make(np.zeros((2, n_links), dtype))
+    statistics = Statistics._make(np.zeros((len(Statistics._fields), n_vertices), dtype))
     return Wavelets(
-        tree, links, zeros, statistics, Report(*jax.device_put(report)), derive(tree, links), method
+        jax.device_put(tree),
+        jax.device_put(links),
+        jax.device_put(zeros),
+        jax.device_put(statistics),
+        jax.device_put(Report._make(report)),
+        derive(tree, links),
+        method,
     )

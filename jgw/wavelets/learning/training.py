@@ -72,7 +72,7 @@ def train(
 
     if is_traced(args):
         # Fits end after different numbers of iterations, so a sweep runs them one after another.
-        silent = partial(_train, n_rounds, mesh, lambda *_: None)
+        silent = partial(platforms.late, partial(_train, n_rounds, mesh, lambda *_: None))
         return jax.custom_batching.sequential_vmap(silent)(*args)
     with (
         platforms.assume(platforms.holding(w.tree.volume)),

@@ -17,12 +17,11 @@ import chex
 import jax
 import jax.numpy as jnp
 import numpy as np
-import scipy.sparse as sp
 
 from jgw._core import platforms
 from jgw._core.blocks import transposed
 from jgw._core.pytree import PyTree, static
-from jgw._core.sparse import take
+from jgw._core.sparse import Entries, take
 from jgw._core.types import Array, Arrays
 from jgw.wavelets.transform import lifting
 from jgw.wavelets.transform.lifting import Level, SegmentSum
@@ -89,44 +88,40 @@ def derive(tree: Tree, links: Links) -> Plan:
     """The plan for weights of zero. Runs on the host."""
     detail, region = map(np.asarray, links)
     link_starts = np.searchsorted(detail, tree.sizes).tolist()
+    spans = [slice(*ends) for ends in pairwise(link_starts)][::-1]
     volume = np.array(tree.volume, float)
     ratio, by_coarse = np.empty(len(detail), jnp.result_type(float)), np.empty_like(detail)
-    steps, children, share = [], [detail[:0]], [ratio[:0]]
-    spans = reversed([slice(*ends) for ends in pairwise(link_starts)])
+    children, share = [detail[:0]], [ratio[:0]]
+    forward: list[Entries] = []
+    backward: list[Entries] = []
     for (n_coarse, parent), span in zip(tree.merges(), spans, strict=True):
-        active, parents = np.arange(n_coarse, len(parent)), parent[n_coarse:]
         coarse_volume = np.bincount(parent, volume[: len(parent)])
         children.append(_order(parent))
         share.append(volume[: len(parent)] / coarse_volume[parent])
         volume[:n_coarse] = coarse_volume
         ratio[span] = volume[detail[span]] / volume[region[span]]
         by_coarse[span] = order = _order(region[span])
-        zeros = np.broadcast_to(0.0, len(order))
-        steps += [
-            (parents, active, np.ones(len(active))),
-            (active, parents, -share[-1][n_coarse:]),
-            (region[span][order], detail[span][order], zeros),
-            (detail[span], region[span], zeros),
-        ]
-    shears, places, chunk_starts = lay_out(steps)
 
-    # Transposed, the update has the prediction's pattern, and the prediction the update's.
-    mirrored = []
-    for i in reversed(range(0, len(steps), STEPS)):
-        gather, subtract, update, predict = steps[i : i + STEPS]
-        mirrored += [update, predict, (*gather[:2], subtract[2]), (*subtract[:2], gather[2])]
-    back, back_places, _ = lay_out(mirrored)
+        # Each step is (rows, columns, weights). Transposed, U has the pattern of P, and P of U.
+        active = np.arange(n_coarse, len(parent))
+        up, down = (parent[active], active), (active, parent[active])
+        ones, portion, zeros = np.ones(len(active)), -share[-1][active], np.zeros(len(order), bool)
+        update = region[span][order], detail[span][order], zeros
+        predict = detail[span], region[span], zeros
+        forward += [(*up, ones), (*down, portion), update, predict]
+        backward[:0] = [update, predict, (*up, portion), (*down, ones)]
 
-    def by_link(places: list[np.ndarray], *, in_coarse_order: bool) -> np.ndarray:
+    def by_link(places: list[np.ndarray], in_coarse_order: bool) -> np.ndarray:
         at = np.empty_like(detail)
-        for (start, stop), place in zip(pairwise(link_starts), places, strict=True):
-            at[start:stop][by_coarse[start:stop] if in_coarse_order else ...] = place
+        for span, place in zip(spans, places, strict=True):
+            at[span][by_coarse[span] if in_coarse_order else ...] = place
         return at
 
-    sorted_, unsorted = (
-        partial(by_link, in_coarse_order=True),
-        partial(by_link, in_coarse_order=False),
-    )
+    shears, places, chunk_starts = lay_out(forward)
+    chunks = Chunks(shears, by_link(places[3::STEPS], False), by_link(places[2::STEPS], True))
+    shears, places, _ = lay_out(backward)
+    places = places[::-1]
+    mirrored = Chunks(shears, by_link(places[3::STEPS], True), by_link(places[2::STEPS], False))
     arrays: dict[str, Arrays] = {
         "region": np.argsort(tree.vertex),
         "depth_first": _depth_first(tree),
@@ -136,10 +131,8 @@ def derive(tree: Tree, links: Links) -> Plan:
         "by_coarse": by_coarse,
         "children": np.concatenate(children[::-1]),
         "share": np.concatenate(share[::-1]),
-        "forward": Chunks(
-            shears, unsorted(places[3::STEPS][::-1]), sorted_(places[2::STEPS][::-1])
-        ),
-        "backward": Chunks(back, sorted_(back_places[::STEPS]), unsorted(back_places[1::STEPS])),
+        "forward": chunks,
+        "backward": mirrored,
     }
     plan = Plan(**arrays, link_starts=tuple(link_starts), chunk_starts=tuple(chunk_starts))
     return jax.device_put(plan)
@@ -385,9 +378,4 @@ def _depth_first(tree: Tree) -> np.ndarray:
 
 
 def _order(keys: np.ndarray) -> np.ndarray:
-    """A stable argsort of small integers in linear time, by SciPy's counting sort."""
-    positions = np.arange(len(keys), dtype=np.int32)
-    shape = (keys.max(initial=0) + 1, len(keys))
-    return sp.csr_array((np.ones(len(keys), bool), (keys, positions)), shape).indices.astype(
-        np.int32
-    )
+    return np.argsort(keys, kind="stable").astype(np.int32)
