@@ -88,6 +88,13 @@ def test_gradients_in_the_signal_and_in_the_weights(function, x64):
     of_weights = value_and_gradients(lambda new, x: function(wv.with_weights(w, new), x))
     chex.assert_trees_all_close(*on_both(of_weights, w.weights, x), atol=1e-11)
 
+    def of_the_field(w):
+        return jax.grad(lambda w: jnp.sin(function(w, x)).sum(), allow_int=True)(w).weights
+
+    cpu, accelerator = on_both(of_the_field, w)
+    chex.assert_trees_all_close(cpu, accelerator, atol=1e-11)
+    assert abs(cpu.predict).max() > 0.1 and abs(cpu.update).max() > 0.1
+
 
 @pytest.mark.parametrize(("method", "steps"), [("paper", 0), ("adaptive", 100)])
 def test_training(method, steps, x64):

@@ -167,6 +167,13 @@ def test_defaults_denoise_digits_and_the_tangent_does_better():
     np.testing.assert_allclose(basins.denoise_tangent(model, noisy, sigma=0), noisy, atol=1e-4)
 
 
+def test_a_sweep_of_sigma_chooses_as_fit_does_and_a_bad_one_is_nan():
+    problem = basins.prepare(CLEAN)
+    swept = jax.vmap(lambda sigma: basins.train(problem, sigma=sigma))(np.array([0.1, -1.0]))
+    np.testing.assert_allclose(swept.bandwidth, [basins.fit(CLEAN, sigma=0.1).bandwidth, np.nan])
+    assert swept.report.converged.tolist() == [True, False]
+
+
 def test_the_default_bandwidth_follows_the_scale():
     chosen = [basins.fit(scale * CLEAN).bandwidth / scale for scale in (1, 1e-6, 1e6)]
     np.testing.assert_allclose(chosen, chosen[0], rtol=1e-4)

@@ -19,10 +19,10 @@ import numpy as np
 import scipy.sparse as sp
 
 from jgw._core import sparse
-from jgw._core.checks import as_numpy
+from jgw._core.checks import as_numpy, public_name
 from jgw._core.types import Arrays
 
-__all__ = ["FORMAT_VERSION", "read", "tag_of", "write"]
+__all__ = ["FORMAT_VERSION", "read", "write"]
 
 FORMAT_VERSION = 2
 
@@ -66,12 +66,6 @@ def read(path: str | os.PathLike, builders: Builders) -> Arrays:
     )
 
 
-def tag_of(kind: type) -> str:
-    """The name that a type of jgw is saved under, or nothing for any other type."""
-    root, package, *_ = *kind.__module__.split("."), ""
-    return f"{package}.{kind.__name__}" if root == "jgw" else ""
-
-
 def _encode(value: Arrays, arrays: dict[str, Any], builders: Builders) -> object:
     """``value`` as JSON: a scalar, or ``[tag, content]``. Its arrays go into ``arrays``."""
 
@@ -94,7 +88,7 @@ def _encode(value: Arrays, arrays: dict[str, Any], builders: Builders) -> object
     if sp.issparse(value):
         csr = sp.csr_array(value)
         return ["csr", encode((csr.data, csr.indices, csr.indptr, csr.shape))]
-    if builders(tag := tag_of(type(value)), FORMAT_VERSION):
+    if builders(tag := public_name(type(value)).partition("jgw.")[2], FORMAT_VERSION):
         return [tag, {key: encode(item) for key, item in _fields(value).items()}]
     if isinstance(value, Mapping):
         return ["dict", [encode(item) for item in value.items()]]

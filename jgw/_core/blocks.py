@@ -38,7 +38,7 @@ def along_vertices(
     """Apply a linear map to the last axis, ``(..., n) -> (..., n_out)``. Call it under ``jit``.
 
     Args:
-        kernel: a module-level function ``kernel(operands, x)`` that maps each column of ``x``
+        kernel: a function ``kernel(operands, x)`` that maps each column of ``x``
             linearly, ``(n, block) -> (n_out, block)``, and keeps its dtype.
         operands: a pytree of arrays, in which the result is differentiable too.
         signal: ``(..., n)``.

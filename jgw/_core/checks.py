@@ -21,6 +21,7 @@ __all__ = [
     "is_traced",
     "one_of",
     "pass_nan",
+    "public_name",
     "random_key",
     "require",
     "require_single",
@@ -140,14 +141,18 @@ def one_of(value: object, name: str, choices: Collection[object]) -> None:
         raise ValueError(f"{name} is {value!r}, but must be one of {list(choices)}.")
 
 
+def public_name(kind: type) -> str:
+    """``"jgw.graph.Graph"`` for a type of jgw, and ``"networkx Graph"`` for any other."""
+    root, package, *_ = *kind.__module__.split("."), ""
+    return f"jgw.{package}.{kind.__name__}" if root == "jgw" else f"{root} {kind.__name__}"
+
+
 def require(value: object, kind: type | UnionType, name: str, source: str) -> None:
     """Raise unless ``value`` is a ``kind``, which ``source`` makes."""
     if not isinstance(value, kind):
-        root, package, *_ = *type(value).__module__.split("."), ""
-        found = f"jgw.{package}." if root == "jgw" else f"{root} "
         wanted = " or ".join(each.__name__ for each in get_args(kind) or [kind])  # type: ignore[union-attr]
         raise TypeError(
-            f"{name} is a {found}{type(value).__name__}, but must be a {wanted} from {source}."
+            f"{name} is a {public_name(type(value))}, but must be a {wanted} from {source}."
         )
 
 

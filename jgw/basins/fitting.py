@@ -3,7 +3,7 @@
 from jgw._core.types import Data
 from jgw.basins.model import Support
 from jgw.basins.problem import prepare
-from jgw.basins.training import NU, RIDGE, TOL, train
+from jgw.basins.training import NU, RIDGE, TOL, check_options, train
 
 __all__ = ["fit"]
 
@@ -33,6 +33,7 @@ def fit(
     >>> fit([[0.0, 0.0], [1.0, 0.0], [0.0, 1.0]], bandwidth=1.0)
     Support('svdd', patterns=3, features=2, bandwidth=1., converged=True)
     """
+    check_options(bandwidth, sigma, nu, ridge, tol)  # before the distances
     return train(
         prepare(patterns, kind=kind),
         bandwidth=bandwidth,

@@ -59,7 +59,7 @@ def denoise(
         max_steps: the most steps for one pattern.
 
     Returns:
-        The patterns, and for each whether it arrived and the steps that it took.
+        The patterns ``(..., n_features)``, and for each whether it arrived and in how many steps.
 
     >>> import jgw
     >>> model = jgw.basins.fit([[-1.0], [1.0]], bandwidth=2.0)
@@ -92,7 +92,7 @@ def equilibrium(
 ) -> Equilibrium:
     """Follow the flow past the critical level to where it rests, a local minimum of ``f``.
 
-    ``pattern`` is ``(..., n_features)``.
+    ``pattern`` and the result's are ``(..., n_features)``.
     The options are as in `denoise`. A pattern exactly on a ridge may rest at a saddle.
     """
     pattern = as_patterns(model, pattern, "pattern")

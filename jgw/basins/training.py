@@ -4,7 +4,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from jgw._core.checks import is_traced, require_single, scalar, whole
+from jgw._core.checks import is_traced, pass_nan, require_single, scalar, whole
 from jgw._core.progress import map_with_progress
 from jgw._core.types import Scalar
 from jgw.basins.estimators import estimate
@@ -56,14 +56,10 @@ def train(
     Array([0.5, 0. , 0.5], dtype=float32)
     """
     require_single(problem, Problem, "problem", "jgw.basins.prepare")
-    nu = scalar(nu, "nu", 0, 1, strict=True)
-    options = nu, scalar(ridge, "ridge", strict=True), scalar(tol, "tol", strict=True)
-    sigma = None if sigma is None else scalar(sigma, "sigma", strict=True)
+    bandwidth, sigma, *options = check_options(bandwidth, sigma, nu, ridge, tol)
     if bandwidth is None:
         rng = np.random.default_rng(whole(seed, "seed", 0))
-        bandwidth = _best_bandwidth(problem, sigma, options, rng, progress)
-    else:
-        bandwidth = scalar(bandwidth, "bandwidth", strict=True)
+        bandwidth = _best_bandwidth(problem, sigma, tuple(options), rng, progress)
     model = estimate(problem, *(jnp.asarray(a, problem.mean.dtype) for a in (bandwidth, *options)))
     if is_traced(model):
         return model
@@ -73,6 +69,15 @@ def train(
             f"ridge={ridge:g}; raise ridge, or bring the patterns to a moderate scale."
         )
     return _pruned(model) if model.kind == "svdd" else model
+
+
+def check_options(*values: Scalar | None) -> list:
+    """The bandwidth, sigma, nu, ridge and tol of `train`, checked."""
+    highest = {"bandwidth": np.inf, "sigma": np.inf, "nu": 1, "ridge": np.inf, "tol": np.inf}
+    return [
+        None if value is None else scalar(value, name, 0, high, strict=True)
+        for (name, high), value in zip(highest.items(), values, strict=True)
+    ]
 
 
 def _best_bandwidth(
@@ -85,7 +90,8 @@ def _best_bandwidth(
     kept = order[min(n_held, n - 1) :][:MAX_TRIAL]
     *trial, candidates = _trial(problem, kept, order[np.arange(N_NOISY) % n_held], noise, sigma)
     errors = map_with_progress(_error, (*trial, options), candidates, "bandwidths", progress)
-    return candidates[jnp.nan_to_num(errors, nan=jnp.inf).argmin()]
+    best = candidates[jnp.nan_to_num(errors, nan=jnp.inf).argmin()]
+    return best if sigma is None else pass_nan(best, sigma)
 
 
 @jax.jit

@@ -57,7 +57,9 @@ def diffused_features(
 def _read(graph: Graph, features: Data | sp.sparray) -> sp.csr_array:
     if is_labelled(features):
         features = align(graph, getattr(features, "T", features), name="features").T
-    rows: sp.sparray = features if sp.issparse(features) else as_numpy(features).astype(float)
+    rows: sp.sparray = (
+        features if sp.issparse(features) else as_numpy(features).astype(float, copy=False)
+    )
     if rows.ndim != 2 or rows.shape[0] != graph.n_vertices or not rows.shape[1]:
         raise ValueError(
             f"features has shape {rows.shape}, but must be ({graph.n_vertices}, n_features), "

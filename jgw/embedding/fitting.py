@@ -5,7 +5,7 @@ import scipy.sparse as sp
 from jgw._core.types import Data
 from jgw.embedding.model import Classifier
 from jgw.embedding.problem import prepare
-from jgw.embedding.training import train
+from jgw.embedding.training import check_options, train
 from jgw.graph import Graph
 
 __all__ = ["fit"]
@@ -27,19 +27,20 @@ def fit(
 
     Args:
         graph: the graph.
-        labels: ``(n_vertices,)`` classes, known at some vertices.
+        labels: ``(n_vertices,)`` class ids, with -1 or NaN where unknown.
         features: ``(n_vertices, n_features)``.
         method, progress: as in `prepare`.
         dimension: the number of eigenvectors in each component.
         heat, penalty, feature_penalty: as in `train`, which chooses whatever is left out.
 
     Returns:
-        The classes of all vertices, with a ``report``.
+        The classifier, for `predict` and `probabilities`, with a ``report``.
 
     >>> import jgw
     >>> jgw.embedding.predict(fit(jgw.graph.grid(1, 6), [7, 7, -1, -1, 3, 3]))
     array([7, 7, 7, 3, 3, 3])
     """
+    check_options(dimension, heat, penalty, feature_penalty)  # before the eigensolver
     return train(
         prepare(graph, labels, features, method=method, dimension=dimension, progress=progress),
         dimension=dimension,

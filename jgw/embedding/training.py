@@ -53,23 +53,22 @@ def train(
         feature_penalty: on the squared weights of the features.
 
     Returns:
-        The classes of all vertices, with a ``report``.
+        The classifier, for `predict` and `probabilities`, with a ``report``.
     """
     require_single(problem, Problem, "problem", "jgw.embedding.prepare")
-    dtype = problem.vectors.dtype
-
-    def checked(value: Scalar | None, name: str, low: int = 0) -> jax.Array | None:
-        return (
-            None if value is None else jnp.asarray(scalar(value, name, low, strict=not low), dtype)
-        )
-
-    given = Options(
-        checked(dimension, "dimension", 1),
-        checked(heat, "heat"),
-        checked(penalty, "penalty"),
-        checked(feature_penalty, "feature_penalty"),
-    )
+    given = check_options(dimension, heat, penalty, feature_penalty)
+    given = jax.tree.map(lambda option: jnp.asarray(option, problem.vectors.dtype), given)
     return _train(problem, *_cross_validate(problem, given))
+
+
+def check_options(*values: Scalar | None) -> Options:
+    """The options of `train`, in their order: a dimension of at least 1, and positive numbers."""
+    return Options._make(
+        None
+        if value is None
+        else scalar(value, name, name == "dimension", strict=name != "dimension")
+        for name, value in zip(Options._fields, values, strict=True)
+    )
 
 
 @jax.jit

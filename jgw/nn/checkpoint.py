@@ -15,7 +15,12 @@ from jgw.spectral import Basis, Chebyshev
 
 __all__ = ["fingerprint", "resume", "write"]
 
-_TYPES = {archive.tag_of(kind): kind for kind in (Hierarchy, Pooling, Basis, Chebyshev)}
+_TYPES = {
+    "nn.Hierarchy": Hierarchy,
+    "nn.Pooling": Pooling,
+    "spectral.Basis": Basis,
+    "spectral.Chebyshev": Chebyshev,
+}
 
 
 def fingerprint(problem: Problem, optimizer_state: Arrays, numbers: tuple) -> int:

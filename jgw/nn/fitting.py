@@ -10,7 +10,7 @@ from jgw.graph import Graph
 from jgw.nn.model import Classifier
 from jgw.nn.pooling import Hierarchy
 from jgw.nn.problem import BATCH_SIZE, Optimizer, adamw, prepare
-from jgw.nn.training import LEARNING_RATE, SMOOTHING, train
+from jgw.nn.training import LEARNING_RATE, SMOOTHING, check_options, train
 
 __all__ = ["fit"]
 
@@ -51,6 +51,7 @@ def fit(
     >>> jgw.nn.predict(model, signals).tolist()
     [0, 0, 0, 1, 1, 1]
     """
+    check_options(learning_rate, smoothing, seed)  # before the hierarchy
     problem = prepare(
         graph,
         signals,

@@ -65,11 +65,7 @@ def train(
         The trained classifier, with a ``report``.
     """
     require_single(problem, Problem, "problem", "jgw.nn.prepare")
-    settings = _Settings(
-        scalar(learning_rate, "learning_rate", strict=True),
-        scalar(smoothing, "smoothing", 0, 1),
-        random_key(seed),
-    )
+    settings = check_options(learning_rate, smoothing, seed)
     if is_traced(problem, settings):
         if checkpoint is not None:
             raise ValueError("checkpoint cannot be written under jit or vmap; save the result.")
@@ -88,6 +84,12 @@ def train(
             bar.set_postfix(loss=float(state.report.loss), refresh=False)
             bar.update()
     return _classifier(problem, state)
+
+
+def check_options(learning_rate: Scalar, smoothing: Scalar, seed: int | jax.Array) -> _Settings:
+    """The numbers of `train`, checked."""
+    learning_rate = scalar(learning_rate, "learning_rate", strict=True)
+    return _Settings(learning_rate, scalar(smoothing, "smoothing", 0, 1), random_key(seed))
 
 
 def _classifier(problem: Problem, state: _State) -> Classifier:

@@ -4,7 +4,8 @@
 |---|---|
 | Equation 1, the expansion in φ and ψ | `multiscale` |
 | §2, Figure 1: update and predict, and their inverse | `transform.lifting`: `lift`, `unlift` |
-| §4, regions, volumes and active children | `transform.tree` |
+| §4, the vertex weights S | `learning.problem` |
+| §4, regions and active children | `transform.tree` |
 | §4.1, the Haar coefficients | `transform.lifting`: `haar`, `inverse_haar` |
 | §4.1, ranking by 2^(−ℓ/2) | `learning.statistics` |
 | §4.2, P 1 = 0, U = A_c⁻¹ Pᵀ A_f, and locality | `transform.links` |

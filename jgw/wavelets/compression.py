@@ -38,7 +38,8 @@ def compress(w: Wavelets, signal: ArrayLike, keep: Scalar = 0.1, *, refine: int 
         signal: ``(..., n_vertices)``.
         keep: a fraction from 0 to 1, which may be traced.
         refine: rounds that choose and adjust the coefficients again, to allow for the overlap of
-            the wavelets. Each costs about one more call, and none raises the error.
+            the wavelets. Each costs about one more call, and none raises the error. They rank by
+            the wavelets' norms, also for ``method="paper"``.
 
     Returns:
         The approximations, ``(..., n_vertices)``.

@@ -34,9 +34,9 @@ class Statistics(NamedTuple):
     """What is known of each coefficient, all ``(n_vertices,)``."""
 
     importance: jax.Array
-    """Ranks the coefficients: the norm of the atom, or the paper's ``2^(-level/2)``."""
+    """Ranks the coefficients: ``atom_norm``, or a multiple of the paper's ``2^(-level/2)``."""
     atom_norm: jax.Array
-    """The norm of its wavelet."""
+    """The norm of its *atom*: the wavelet ψ that it multiplies."""
     noise_gain: jax.Array
     """Its deviation under white noise of deviation 1."""
     mean: jax.Array
@@ -51,6 +51,7 @@ class Wavelets(PyTree):
     tree: Tree
     links: Links
     weights: Weights
+    """Change them by `with_weights` or `replace`, which bring the plan along."""
     statistics: Statistics
     report: Report
     plan: Plan
@@ -89,6 +90,8 @@ class Wavelets(PyTree):
 
     def replace(self, **changes: Arrays) -> Self:
         """A copy with some fields changed. The plan follows new weights."""
+        if changes.keys() & {"tree", "links"}:
+            raise ValueError("the tree and the links of wavelets are fixed; prepare new ones.")
         if "weights" in changes:
             changes["weights"], changes["plan"] = place(self.plan, changes["weights"])
         return super().replace(**changes)
@@ -139,6 +142,9 @@ def with_weights(w: Wavelets, new: Weights) -> Wavelets:
     Args:
         w: the transform.
         new: two arrays ``(n_links,)``, as `weights` returns them.
+
+    Returns:
+        The same tree and links with the new weights.
     """
     size_of(w)
     if [jnp.shape(part) for part in new] != [(w.n_links,)] * 2:

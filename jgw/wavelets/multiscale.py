@@ -56,7 +56,7 @@ def levels(w: Wavelets) -> jax.Array:
     """``(n_vertices,)`` the level of each coefficient.
 
     A detail of level ℓ refines a region of level ℓ, with the root at level 1. The mean,
-    coefficient 0, has level 0.
+    coefficient 0, is the paper's a at level 1, and is marked 0.
     """
     index = jnp.arange(size_of(w))
     return jnp.searchsorted(jnp.array(w.sizes), index, side="right", method="compare_all")

@@ -2,9 +2,13 @@
 
 Each level solves Equation 2 by L-BFGS from zero, with the update U tied to the prediction P:
 
-    minimise Σₙ s(d̄ⁿ − P (āⁿ + U d̄ⁿ)) + ridge · |P|²,        s(x) = √(smoothing + x²)
+    minimise Σₙ s(d̄ⁿ − P (āⁿ + U d̄ⁿ)) + ridge · |p|²,        s(x) = √(smoothing + x²)
 
-Its approximation coefficients then train the next. The paper has no ridge.
+where p holds the free entries of P. Its approximation coefficients then train the next. The paper
+has no ridge, counts all signals alike, and measures details in the signals' units. The default fit
+weights each signal by its *worth*, and scales details by a *gain* so that Haar's average 1.
+
+A `Window` is one level, padded so that several levels share a compiled program.
 """
 
 from collections.abc import Callable
@@ -77,7 +81,6 @@ def _train_level(
     mesh: Mesh | None,
 ) -> lbfgs.Minimum:
     """Equation 2, as a mean over details and signals."""
-    # The paper measures details in the signal's units. The default takes Haar's mean detail.
     gain = (jnp.arange(d_bar.shape[1]) < window.extent.n_details).astype(d_bar.dtype)
     n_terms = gain.sum() * worth.sum()
     if method != "paper":
@@ -94,7 +97,7 @@ def _train_level(
 
 
 def _sparsity(window: Window, gain: jax.Array, smoothing: Scalar, blocks: tuple) -> jax.Array:
-    """``Σ s(d) - s(0)``, to which padding adds nothing."""
+    """``Σ s(d) - s(0)``, to which padding adds nothing. The caller adds ``s(0)`` back."""
 
     def of_block(block: tuple) -> jax.Array:
         a_bar, d_bar, worth = block

@@ -60,7 +60,8 @@ def prepare(
     """The host half of `fit`: check the signals, and build the tree and the links.
 
     Args:
-        graph: the graph.
+        graph: the graph. Its ``vertex_weights`` are the paper's S, the vertices' volumes. Without
+            them S holds the degrees for the paper's method, and ones for the default.
         signals: ``(..., n_vertices)`` or labelled data, in which NaN is missing. Without them the
             wavelets are trained on smooth signals.
         method: ``"adaptive"``, or ``"paper"`` for the recipe of Rustamov and Guibas (2013).

@@ -8,13 +8,16 @@ from jgw._core.groups import means
 from jgw.graph import Graph, components
 from jgw.graph.eigen import nonzero_eigenpairs
 
-__all__ = ["diffused_noise", "harmonic", "scaled_eigenvectors"]
+__all__ = ["diffused_noise", "scaled_eigenvectors", "solve_laplacian"]
 
 N_EIGENVECTORS = 32  # as in the paper's experiments
 
 
 def scaled_eigenvectors(graph: Graph, volume: np.ndarray) -> np.ndarray:
-    """``ξ / λ`` for the lowest non-constant solutions of ``(D - W) ξ = λ S ξ``, one a row."""
+    """``ξ / λ`` for the lowest non-constant solutions of ``(D - W) ξ = λ S ξ``, one a row.
+
+    Each ξ has unit norm under S scaled to mean 1, so the unit of the weights does not matter.
+    """
     values, vectors = nonzero_eigenpairs(graph, volume, N_EIGENVECTORS)
     if not len(values):
         return np.zeros((1, graph.n_vertices))
@@ -28,19 +31,14 @@ def diffused_noise(graph: Graph, count: int, rng: np.random.Generator) -> np.nda
     """
     component = components(graph)
     noise = rng.standard_normal((graph.n_vertices, count), np.float32)
-    smooth = _solve(graph, noise - means(noise, component)[component], True, 100)
+    smooth = solve_laplacian(graph, noise - means(noise, component)[component], True, 100)
     offsets = rng.standard_normal((component.max() + 1, count), np.float32)
     return (smooth + 2 * (smooth.std() or 1) * offsets[component]).T
 
 
-def harmonic(graph: Graph, signals: np.ndarray) -> np.ndarray:
-    """Each NaN as the mean of its neighbours; zero in a component with no value at all."""
-    missing, known = np.isnan(signals.T), np.nan_to_num(signals.T)
-    pull = missing * (graph.adjacency.astype(bool) @ known)
-    return (known + _solve(graph, pull, missing, 300)).T
-
-
-def _solve(graph: Graph, right: np.ndarray, free: np.ndarray | bool, max_iter: int) -> np.ndarray:
+def solve_laplacian(
+    graph: Graph, right: np.ndarray, free: np.ndarray | bool, max_iter: int
+) -> np.ndarray:
     """Solve ``L x = right`` for the ``free`` entries of each column, with L the 0/1 Laplacian."""
     pattern = graph.adjacency.astype(bool).astype(right.dtype)
     degree = pattern.sum(axis=1)

@@ -8,7 +8,7 @@ import numpy as np
 from jgw._core.checks import first
 from jgw._core.types import Arrays, Data
 from jgw.graph import Graph, align
-from jgw.wavelets.learning.smooth_prior import diffused_noise, harmonic
+from jgw.wavelets.learning.smooth_prior import diffused_noise, solve_laplacian
 
 __all__ = ["TrainingSignals", "for_adaptive", "for_paper", "read_signals"]
 
@@ -74,9 +74,9 @@ def read_signals(graph: Graph, signals: Data | None) -> np.ndarray:
     # Interpolate the departures from each signal's level and each vertex's usual offset.
     level = np.nanmean(values, axis=1, keepdims=True)
     usual = np.ma.array(values - level, mask=missing).mean(axis=0).filled(np.nan)
-    expected = level + harmonic(graph, usual[None])
+    expected = level + _harmonic(graph, usual[None])
     holed = missing.any(axis=1)
-    values[holed] = expected[holed] + harmonic(graph, (values - expected)[holed])
+    values[holed] = expected[holed] + _harmonic(graph, (values - expected)[holed])
     return values
 
 
@@ -91,3 +91,10 @@ def _typical(signals: np.ndarray) -> tuple[np.float64, np.float64]:
     """The signals' median mean and median deviation."""
     signals = signals if len(signals) else np.array([[-1.0, 1.0]])
     return np.median(signals.mean(axis=1)), np.median(signals.std(axis=1))
+
+
+def _harmonic(graph: Graph, signals: np.ndarray) -> np.ndarray:
+    """Each NaN as the mean of its neighbours; zero in a component with no value at all."""
+    missing, known = np.isnan(signals.T), np.nan_to_num(signals.T)
+    pull = missing * (graph.adjacency.astype(bool) @ known)
+    return (known + solve_laplacian(graph, pull, missing, 300)).T

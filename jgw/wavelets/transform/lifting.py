@@ -1,4 +1,6 @@
-"""The lifting scheme, as Rustamov and Guibas (2013) state it. GPUs and TPUs run this as it is.
+"""The lifting scheme, as Rustamov and Guibas (2013) state it.
+
+GPUs and TPUs run this as it is. CPUs run the same steps as `shears`, and are tested against it.
 
 Arrays are ``(n_regions, n_signals)``. ``fine`` is the paper's a at level ℓ + 1; ``a_bar`` and
 ``d_bar`` are its Haar coefficients ā and d̄ at level ℓ, and ``a`` and ``d`` the lifted ones.
@@ -13,7 +15,7 @@ import jax.numpy as jnp
 
 from jgw._core.pytree import PyTree, static
 
-__all__ = ["Level", "SegmentSum", "analysis", "haar", "lift", "synthesis"]
+__all__ = ["Level", "SegmentSum", "analysis", "haar", "inverse_haar", "lift", "synthesis", "unlift"]
 
 
 class SegmentSum(PyTree):
@@ -63,7 +65,7 @@ def unlift(level: Level, a: jax.Array, d: jax.Array) -> tuple[jax.Array, jax.Arr
 
 
 def inverse_haar(level: Level, a_bar: jax.Array, d_bar: jax.Array) -> jax.Array:
-    """IHT. A family's details average to zero, which gives the inactive child's."""
+    """IHT. The details of a parent's children average to zero, which gives the inactive one's."""
     excess = level.mean @ jnp.concatenate([jnp.zeros_like(a_bar), d_bar])
     inactive = a_bar - excess / level.inactive_share.astype(a_bar.dtype)[:, None]
     return jnp.concatenate([inactive, a_bar[level.parent] + d_bar])

@@ -4,6 +4,9 @@
 - Vanishing moments: ``P 1 = 0``, so that a constant has no details, and ``U = A_c⁻¹ Pᵀ A_f``, so
   that every level keeps the integral. The second holds for any Q with P's pattern and zero row
   sums in place of P, which is how joint training unties U.
+
+A_c holds the volumes of the coarse regions, and A_f those of the active ones. `plan` measures them
+and assembles P and U, and `plan.Window.tied` sets Q to P.
 """
 
 from typing import NamedTuple
@@ -21,7 +24,7 @@ from jgw.wavelets.transform.tree import Tree
 __all__ = ["Links", "Weights", "eliminate_parents", "find_links", "update_entries"]
 
 # U multiplies a detail by its volume over the linked region's. A far smaller region would be
-# swamped and lose its digits, so it gets no link.
+# swamped and lose its digits, so it gets no link. The paper has no such limit.
 MAX_RATIO = 100
 
 
@@ -63,7 +66,8 @@ def find_links(
     """The links of every level. Runs on the host.
 
     A detail links to the regions within ``hops`` of its parent. With a ``width`` it keeps that
-    many: the nearest in hops, and among those the most like the parent in ``features``.
+    many: the nearest in hops, and among those the most like the parent in ``features``, which
+    are ``(n_vertices, n_features)`` values of the training signals.
     """
     adjacency = contract(graph.adjacency, np.argsort(tree.vertex))
     features, volume = features[tree.vertex], np.asarray(tree.volume)
@@ -104,6 +108,7 @@ def _within(
             i, j = reach.tocoo().coords
             distance = squared_distances(features, i, j).astype(float)
             further = (reach.astype(np.int8) + closer * reach).data == 1
+            # Sort by row, then by hops, then by distance: each term is below the last's step.
             key = i + 0.5 * further + 0.4 * distance / (distance.max(initial=0) or 1)
             keep = np.argsort(key)[np.arange(len(i)) - reach.indptr[i] < width - 1]
             reach = sp.csr_array((np.ones(len(keep), bool), (i[keep], j[keep])), reach.shape)

@@ -3,8 +3,8 @@
 It serves two routes, of which JAX picks one when it lowers:
 
 - Accelerators run `lifting`, for which the plan sorts each level's children and links.
-- CPUs run `shears`. If a row holds a region's integral, its mean times its volume, each of the
-  four lines of a level adds multiples of some rows to others, in place.
+- CPUs run `shears`. If a row holds a region's integral, its mean times its volume, each line
+  of `lifting.haar` and `lifting.lift` adds multiples of some rows to others, in place: a *shear*.
 
 The kernels take ``(n_vertices, n_signals)``, with the vertices in the order of ``tree.vertex``.
 """
@@ -61,7 +61,7 @@ class Chunks(NamedTuple):
 class Plan(PyTree):
     """What the two routes need beyond the model."""
 
-    region: Array  # (n_vertices,) the inverse of tree.vertex
+    of_vertex: Array  # (n_vertices,) the finest region that each vertex is
     depth_first: jax.Array  # (n_vertices,) the place of each finest region in that order
     volume: jax.Array  # (n_vertices,) of the region that each coefficient belongs to
     ratio: jax.Array  # (n_links,) A_f / A_c: the detail's volume over the linked region's
@@ -123,7 +123,7 @@ def derive(tree: Tree, links: Links) -> Plan:
     places = places[::-1]
     mirrored = Chunks(shears, by_link(places[3::STEPS], True), by_link(places[2::STEPS], False))
     arrays: dict[str, Arrays] = {
-        "region": np.argsort(tree.vertex),
+        "of_vertex": np.argsort(tree.vertex),
         "depth_first": _depth_first(tree),
         "volume": volume,
         "ratio": ratio,
@@ -155,7 +155,7 @@ def by_region(t: Transform, x: jax.Array) -> jax.Array:
 
 def by_vertex(t: Transform, x: jax.Array) -> jax.Array:
     """The inverse of `by_region`."""
-    return take(x, t.plan.region)
+    return take(x, t.plan.of_vertex)
 
 
 def colors(t: Transform, n_colors: int) -> jax.Array:
@@ -171,7 +171,7 @@ def analyze(t: Transform, x: jax.Array, *, reversible: bool = False) -> jax.Arra
 
     def in_chunks(t: Transform, x: jax.Array) -> jax.Array:
         integrals = x * _column(t.tree.volume, x)
-        return _shear(t.plan.forward.shears, integrals, False, reversible) / _column(
+        return _shear(_held(t, t.plan.forward), integrals, False, reversible) / _column(
             t.plan.volume, x
         )
 
@@ -184,7 +184,7 @@ def synthesize(
     """The inverse of `analyze`. The first rows of ``c`` are the approximation at ``level``."""
 
     def in_chunks(t: Transform, c: jax.Array) -> jax.Array:
-        shears, volume = t.plan.forward.shears, t.plan.volume
+        shears, volume = _held(t, t.plan.forward), t.plan.volume
         if level > 1:  # the regions of this level have lost the volume that split off above it
             n_chunks = t.plan.chunk_starts[STEPS * (len(t.tree.sizes) - level)]
             shears = jax.tree.map(lambda a: a[:n_chunks], shears)
@@ -201,7 +201,7 @@ def analyze_transposed(t: Transform, c: jax.Array) -> jax.Array:
     """The transpose of `analyze`."""
 
     def in_chunks(t: Transform, c: jax.Array) -> jax.Array:
-        x = shear(t.plan.backward.shears, c / _column(t.plan.volume, c))
+        x = shear(_held(t, t.plan.backward), c / _column(t.plan.volume, c))
         return x * _column(t.tree.volume, c)
 
     by_levels = partial(transposed, _analyze_by_levels, n_in=len(c))
@@ -212,7 +212,7 @@ def synthesize_transposed(t: Transform, x: jax.Array) -> jax.Array:
     """The transpose of `synthesize`."""
 
     def in_chunks(t: Transform, x: jax.Array) -> jax.Array:
-        c = shear(t.plan.backward.shears, x / _column(t.tree.volume, x), inverse=True)
+        c = shear(_held(t, t.plan.backward), x / _column(t.tree.volume, x), inverse=True)
         return c * _column(t.plan.volume, x)
 
     by_levels = partial(transposed, _synthesize_by_levels, n_in=len(x))
@@ -259,6 +259,7 @@ class Window(PyTree):
         update = update_entries(predict, self.ratio)
         P = self.level.P.replace(values=predict)
         U = self.level.U.replace(values=update[self.by_coarse])
+        # Unlike a whole transform's, these shears act on means, so U holds the volumes and not P.
         shears = self.chunks.shears.replace(weights=_table(self.chunks, -predict, update))
         return self.replace(
             level=self.level._replace(P=P, U=U), chunks=self.chunks._replace(shears=shears)
@@ -277,7 +278,7 @@ class Window(PyTree):
             n_coarse = window.extent.n_coarse  # the details overwrite the padding of a
             x = jnp.pad(a_bar, ((0, len(d_bar)), (0, 0)))
             x = jax.lax.dynamic_update_slice_in_dim(x, d_bar, n_coarse, 0)
-            x = shear_span(window.chunks.shears, x, 0, window.extent.n_chunks)
+            x = shear_span(window.chunks.shears, x, window.extent.n_chunks)
             return x[: len(a_bar)], jax.lax.dynamic_slice_in_dim(x, n_coarse, len(d_bar))
 
         def by_level(window: Window, a_bar: jax.Array, d_bar: jax.Array) -> tuple:
@@ -346,9 +347,32 @@ def _synthesize_by_levels(t: Transform, c: jax.Array, level: int = 1) -> jax.Arr
     return lifting.synthesis([_level(t, extent, extent) for extent in extents(t)[level - 1 :]], c)
 
 
+def _held(t: Transform, chunks: Chunks) -> Shears:
+    """The shears, whose derivative is taken through the model's weights, as on an accelerator."""
+    return chunks.shears.replace(weights=_stored_table(t.weights, t.plan.ratio, chunks))
+
+
+@jax.custom_jvp
+def _stored_table(weights: Weights, ratio: jax.Array, chunks: Chunks) -> jax.Array:
+    return chunks.shears.weights
+
+
+@_stored_table.defjvp
+def _stored_table_jvp(primals: tuple, tangents: tuple) -> tuple[jax.Array, jax.Array]:
+    (_, ratio, chunks), change = primals, tangents[0]
+    empty = chunks.shears.replace(weights=jnp.zeros_like(chunks.shears.weights))
+    table = _table(chunks._replace(shears=empty), *_on_integrals(change, ratio))
+    return _stored_table(*primals), table
+
+
+def _on_integrals(weights: Weights, ratio: jax.Array) -> tuple[jax.Array, jax.Array]:
+    """``-A_f P A_c⁻¹`` and ``Qᵀ``: the prediction and the update, for rows that hold integrals."""
+    return -ratio * weights.predict, weights.update
+
+
 def _shear(shears: Shears, x: jax.Array, inverse: bool, reversible: bool) -> jax.Array:
     if reversible:
-        return shear_span(shears, x, 0, len(shears.rows), inverse)
+        return shear_span(shears, x, len(shears.rows), inverse)
     return shear(shears, x, inverse=inverse)
 
 
@@ -356,7 +380,7 @@ def _shear(shears: Shears, x: jax.Array, inverse: bool, reversible: bool) -> jax
 def _place(plan: Plan, new: Weights) -> tuple[Weights, jax.Array, jax.Array]:
     chex.assert_equal_shape([*new, plan.ratio])
     weights = Weights(*(eliminate_parents(a.astype(plan.ratio.dtype), plan.to_parent) for a in new))
-    on_integrals = -plan.ratio * weights.predict, weights.update
+    on_integrals = _on_integrals(weights, plan.ratio)
     return weights, _table(plan.forward, *on_integrals), _table(plan.backward, *on_integrals)
 
 

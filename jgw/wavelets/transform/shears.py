@@ -62,20 +62,18 @@ def shear(s: Shears, x: jax.Array, *, inverse: bool = False) -> jax.Array:
     return jax.lax.scan(step, x, s, reverse=inverse)[0]
 
 
-@partial(jax.custom_vjp, nondiff_argnums=(4,))
-def shear_span(
-    s: Shears, x: jax.Array, start: Bound, stop: Bound, inverse: bool = False
-) -> jax.Array:
-    """`shear` by the chunks ``start:stop`` alone, whose bounds may be traced; for training.
+@partial(jax.custom_vjp, nondiff_argnums=(3,))
+def shear_span(s: Shears, x: jax.Array, stop: Bound, inverse: bool = False) -> jax.Array:
+    """`shear` by the first ``stop`` chunks alone, a number that may be traced; for training.
 
     The backward pass undoes each step instead of storing its input, so a gradient takes no more
     memory than ``x`` and the weights. There is no forward-mode derivative.
     """
 
     def step(i: jax.Array, x: jax.Array) -> jax.Array:
-        return _step(_chunk(s, start + stop - 1 - i if inverse else i), x, inverse)
+        return _step(_chunk(s, stop - 1 - i if inverse else i), x, inverse)
 
-    return jax.lax.fori_loop(start, stop, step, x) if len(s.rows) else x
+    return jax.lax.fori_loop(0, stop, step, x) if len(s.rows) else x
 
 
 def _step(chunk: Shears, x: jax.Array, inverse: bool) -> jax.Array:
@@ -86,17 +84,17 @@ def _chunk(s: Shears, index: jax.Array) -> Shears:
     return jax.tree.map(lambda a: jax.lax.dynamic_index_in_dim(a, index, 0, False), s)
 
 
-def _span_forward(s: Shears, x: jax.Array, start: Bound, stop: Bound, inverse: bool) -> tuple:
-    y = shear_span(s, x, start, stop, inverse)
-    return y, (s, y, start, stop)
+def _span_forward(s: Shears, x: jax.Array, stop: Bound, inverse: bool) -> tuple:
+    y = shear_span(s, x, stop, inverse)
+    return y, (s, y, stop)
 
 
 def _span_backward(inverse: bool, saved: tuple, cotangent: jax.Array) -> tuple:
-    s, y, start, stop = saved
+    s, y, stop = saved
 
     def step(i: jax.Array, carry: tuple) -> tuple:
         x, g, slopes = carry
-        index = i if inverse else start + stop - 1 - i
+        index = i if inverse else stop - 1 - i
         chunk = _chunk(s, index)
         x, at_rows = _step(chunk, x, not inverse), take(g, chunk.rows) * (-1 if inverse else 1)
         g = g.at[chunk.columns].add(chunk.weights[..., None] * at_rows[:, None], **IN_BOUNDS)
@@ -104,8 +102,8 @@ def _span_backward(inverse: bool, saved: tuple, cotangent: jax.Array) -> tuple:
         return x, g, jax.lax.dynamic_update_index_in_dim(slopes, slope, index, 0)
 
     carry = (y, cotangent, jnp.zeros_like(s.weights))
-    _, g, slopes = jax.lax.fori_loop(start, stop, step, carry) if len(s.rows) else carry
-    return s.replace(rows=None, columns=None, weights=slopes), g, None, None
+    _, g, slopes = jax.lax.fori_loop(0, stop, step, carry) if len(s.rows) else carry
+    return s.replace(rows=None, columns=None, weights=slopes), g, None
 
 
 shear_span.defvjp(_span_forward, _span_backward)
