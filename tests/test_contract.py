@@ -31,14 +31,14 @@ def test_contract(name, x64):
     close = {"rtol": 1e-6, "atol": 1e-8}
     jitted = jax.jit(function)
 
+    others = nudged(model), nudged(array)
     with jax.numpy_rank_promotion("raise"):
         eager = function(model, array)
+        with compilations() as compiled:
+            function(*others)
+    assert not compiled, "new values must not compile anew"
     chex.assert_tree_all_finite(eager)
     chex.assert_trees_all_close(jitted(model, array), eager, **close)
-    others = nudged(model), nudged(array)
-    with compilations() as compiled:
-        function(*others)
-    assert not compiled, "new values must not compile anew"
 
     batch = jax.numpy.stack([array, 0.9 * array, 0.7 * array])
     looped = jax.tree.map(lambda *parts: np.stack(parts), *[jitted(model, a) for a in batch])

@@ -62,6 +62,7 @@ def as_floats(data: object, name: str) -> jax.Array:
             raise TypeError(f"{name} has dtype {data.dtype}; convert it to numbers first.")
         if data.dtype.kind in "iu":  # before JAX wraps wide integers round
             data = data.astype(float)
+        data = data.astype(jax.dtypes.canonicalize_dtype(data.dtype), copy=False)
     array = jnp.asarray(data)
     if array.dtype.kind == "c":
         raise TypeError(f"{name} is complex; pass its real and imaginary parts separately.")

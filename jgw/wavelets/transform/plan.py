@@ -293,7 +293,7 @@ def window(t: Transform, extent: Extent, shape: Extent) -> Window:
     links = partial(_cut, start=extent.first_link, count=extent.n_links, length=shape.n_links)
     chunks = extent.first_chunk + jnp.arange(shape.n_chunks)
     shears = jax.tree.map(lambda a: a.at[chunks].get(mode="clip"), plan.forward.shears)
-    offset, nowhere = extent.first_chunk * shears.weights[0].size, shears.weights.size
+    offset, nowhere = extent.first_chunk * shears.weights[0].size, shears.weights.size + own
     predict_at, update_at = (links(at - offset, fill=nowhere) for at in plan.forward[1:])
     return Window(
         _level(t, extent, shape),
@@ -385,8 +385,10 @@ def _place(plan: Plan, new: Weights) -> tuple[Weights, jax.Array, jax.Array]:
 
 
 def _table(chunks: Chunks, predict: jax.Array, update: jax.Array) -> jax.Array:
-    flat = chunks.shears.weights.ravel().at[chunks.predict_at].set(predict, mode="drop")
-    return flat.at[chunks.update_at].set(update, mode="drop").reshape(chunks.shears.weights.shape)
+    flat = chunks.shears.weights.ravel()
+    for at, values in (chunks.predict_at, predict), (chunks.update_at, update):
+        flat = flat.at[at].set(values, mode="drop", unique_indices=True)
+    return flat.reshape(chunks.shears.weights.shape)
 
 
 def _column(values: Array, like: jax.Array) -> jax.Array:
