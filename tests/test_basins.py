@@ -174,6 +174,18 @@ def test_a_sweep_of_sigma_chooses_as_fit_does_and_a_bad_one_is_nan():
     assert swept.report.converged.tolist() == [True, False]
 
 
+def test_the_default_bandwidth_is_nearly_the_best_on_new_patterns():
+    clean = make_moons(400, noise=0.03, random_state=1)[0]
+    noisy = clean[200:] + 0.2 * rng().normal(size=(200, 2))
+
+    def error(**options):
+        model = basins.fit(clean[:200], **options)
+        return np.square(basins.denoise(model, noisy).pattern - clean[200:]).mean()
+
+    errors = [error(bandwidth=bandwidth) for bandwidth in np.geomspace(0.05, 1.4, 6)]
+    assert error(sigma=0.2) < 1.1 * min(errors) < 0.9 * errors[-1]
+
+
 def test_the_default_bandwidth_follows_the_scale():
     chosen = [basins.fit(scale * CLEAN).bandwidth / scale for scale in (1, 1e-6, 1e6)]
     np.testing.assert_allclose(chosen, chosen[0], rtol=1e-4)

@@ -7,6 +7,8 @@ import numpy as np
 import pandas as pd
 import pytest
 import scipy.sparse as sp
+from scipy.optimize import minimize_scalar
+from scipy.special import log_softmax
 from sklearn.datasets import make_moons
 from sklearn.linear_model import LogisticRegression
 from sklearn.metrics import adjusted_rand_score
@@ -14,6 +16,7 @@ from sklearn.preprocessing import normalize
 
 import jgw
 from jgw import embedding
+from jgw.embedding import ridge, training
 from paper_repro.labelled_graphs import block_model, citations, polblogs, reveal
 from tests.data import needs_data
 from tests.graphs import AWKWARD, disjoint, path, random_graph
@@ -120,6 +123,20 @@ def test_cross_validation_agrees_with_a_sweep_that_equals_a_loop():
     guesses = jax.vmap(embedding.predict)(swept)
     assert (guesses[-1] == -1).all() and np.mean(guesses[2] == TRUTH) > 0.9
     assert "vertices=120, classes=2" in repr(swept)
+
+
+def test_the_largest_penalty_within_half_a_standard_error_is_picked():
+    penalties, means = np.array([1.0, 3, 3, 10]), jax.numpy.array([1.0, 1.04, 1.03, 1.06])
+    assert training._pick(jax.numpy.array(penalties), means, jax.numpy.full(4, 0.1)) == 2
+
+
+def test_the_softmax_has_the_likeliest_temperature(x64):
+    rng = np.random.default_rng(0)
+    targets = np.eye(3)[rng.integers(3, size=(1, 50))]
+    scores, soft = 0.3 * targets + 0.2 * rng.normal(size=targets.shape), (50 * targets + 1 / 3) / 51
+    best = minimize_scalar(lambda beta: -(soft * log_softmax(beta * scores, axis=-1)).sum()).x
+    assert best > 2
+    np.testing.assert_allclose(ridge.sharpness(targets, scores), best, rtol=1e-4)
 
 
 def test_class_ids_names_and_weight_scale():

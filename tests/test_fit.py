@@ -1,12 +1,14 @@
 """Fitting: on real temperatures, on awkward graphs and on awkward signals."""
 
 import functools
+import itertools
 
 import jax
 import networkx as nx
 import numpy as np
 import pandas as pd
 import pytest
+import scipy.linalg
 import scipy.optimize
 from numpy.testing import assert_allclose, assert_array_equal
 
@@ -65,6 +67,34 @@ def test_the_papers_finest_level_minimises_its_objective(x64):
     assert_allclose(objective(learned), best, rtol=5e-3)
     assert best < 0.98 * objective(0 * learned)
     assert_allclose(wv.weights(w).update, learned, atol=1e-12)
+
+
+def test_the_default_objective_has_its_ridge_worths_and_unit(x64):
+    graph, x = random_graph(3, 12), np.random.default_rng(0).normal(size=(30, 12))
+    problem = wv.prepare(graph, x, tree=[np.arange(12) // 2])
+    w, signals, worth = wv.train(problem), *map(np.asarray, problem.data[2:4])
+    links, p = tuple(map(np.asarray, w.links)), np.asarray(w.weights.predict)
+    haar, details = (
+        signals @ lifting_matrices(wv.partition(w), np.ones(12), *links, q, q)[0][6:].T
+        for q in (np.zeros_like(p), p)
+    )
+    soft = np.sqrt(0.01 + (details / np.average(abs(haar).mean(1), weights=worth)) ** 2)
+    free = p[(links[0] >= 6) & (links[1] != np.asarray(w.tree.parent)[links[0]])]
+    assert_allclose(worth.sum(), 30 + 4)
+    assert_allclose(w.report.loss[-1], (worth @ soft.sum(1) + 16 * free @ free) / (6 * 34))
+
+
+def test_the_papers_prior_is_the_scaled_eigenvectors_and_its_tree_is_two_means(x64):
+    graph = jgw.graph.from_points(np.random.default_rng(0).random((200, 2)))
+    problem, degrees = wv.prepare(graph, method="paper"), graph.degrees
+    values, vectors = scipy.linalg.eigh(jgw.graph.laplacian(graph).toarray(), np.diag(degrees))
+    points = np.sqrt(degrees.mean()) * vectors[:, 1:33] / values[1:33]
+    assert_allclose(abs(problem.data.training), abs(points.T), atol=1e-6)
+    for coarse, fine in itertools.pairwise(wv.partition(problem.wavelets)[:5]):
+        centres = np.array([points[fine == k].mean(0) for k in range(fine.max() + 1)])
+        distances = np.linalg.norm(points[:, None] - centres, axis=2)
+        siblings = coarse[:, None] == coarse[np.unique(fine, return_index=True)[1]]
+        assert_array_equal(np.where(siblings, distances, np.inf).argmin(1), fine)
 
 
 @pytest.mark.parametrize("hops", [0, 1, 2, 3])

@@ -60,6 +60,14 @@ def test_a_sweep_equals_fit(model):
         nn.predict(sweep, X)
 
 
+def test_the_loss_is_the_cross_entropy_with_smoothed_labels():
+    model = fit(network=nn.GraphCNN("F"), learning_rate=1e-9, smoothing=0.4, epochs=2)
+    logs = jax.nn.log_softmax(nn.logits(model, X))
+    assert_allclose(
+        model.report.loss, -((0.6 * np.eye(2)[Y] + 0.2) * logs).sum(1).mean(), rtol=1e-5
+    )
+
+
 def test_training_lowers_for_accelerators():
     traced = jax.jit(nn.train).trace(nn.prepare(GRAPH, X, Y, **SMALL))
     for platform in ("cuda", "tpu"):

@@ -153,6 +153,11 @@ def test_the_bound_holds(kind, x64):
         assert top <= spectral.chebyshev(graph, kind=kind).bound * (1 + 1e-12)
 
 
+def test_the_bound_is_close_on_a_graph_with_a_hub():
+    star = AWKWARD["star"]()
+    assert spectral.chebyshev(star).bound < 1.01 * 51  # twice the largest degree would be 100
+
+
 def test_heat_damps_the_alternating_signal_of_a_ring():
     x = (-1.0) ** np.arange(20)
     out = spectral.filter(spectral.chebyshev(jgw.graph.cycle(20), 200), x, spectral.heat(1))

@@ -74,6 +74,9 @@ def test_compact_coefficients_survive_a_file(tmp_path):
     assert_array_equal(wv.decode(plain(), jgw.load(tmp_path / "c.npz")), wv.compress(plain(), X))
     with pytest.raises(ValueError, match="index"):
         wv.decode(wv.haar(path(100)), compact._replace(indices=compact.indices + 100))
+    assert np.isnan(
+        jax.jit(wv.decode)(plain(), compact._replace(indices=compact.indices + 140))
+    ).all()
 
 
 def test_refining_helps_and_keeps_the_count():
@@ -140,6 +143,10 @@ def test_inpainting(name):
     assert out.converged.all() and out.reached.all()
     by_mean = np.where(MISSING, np.mean(X, axis=1, where=~MISSING, keepdims=True), X)
     assert rmse(out.signal) < (0.4 if name == "trained" else 0.65) * rmse(by_mean)
+
+
+def test_inpainting_that_is_cut_off_says_so():
+    assert not wv.inpaint(plain(), X, MISSING, max_iter=2, full_output=True).converged.any()
 
 
 def test_the_lasso_agrees_with_scikit_learn():
