@@ -175,15 +175,15 @@ def test_a_sweep_of_sigma_chooses_as_fit_does_and_a_bad_one_is_nan():
 
 
 def test_the_default_bandwidth_is_nearly_the_best_on_new_patterns():
-    clean = make_moons(400, noise=0.03, random_state=1)[0]
-    noisy = clean[200:] + 0.2 * rng().normal(size=(200, 2))
+    clean = DIGITS[500:700]
+    noisy = clean + 0.2 * rng().normal(size=clean.shape)
 
     def error(**options):
-        model = basins.fit(clean[:200], **options)
-        return np.square(basins.denoise(model, noisy).pattern - clean[200:]).mean()
+        model = basins.fit(DIGITS[:500], **options)
+        return np.square(basins.denoise(model, noisy).pattern - clean).mean()
 
-    errors = [error(bandwidth=bandwidth) for bandwidth in np.geomspace(0.05, 1.4, 6)]
-    assert error(sigma=0.2) < 1.1 * min(errors) < 0.9 * errors[-1]
+    errors = [error(bandwidth=bandwidth) for bandwidth in np.geomspace(0.2, 3, 6)]
+    assert error(sigma=0.2) < 1.05 * min(errors) < 0.95 * errors[-1]
 
 
 def test_the_default_bandwidth_follows_the_scale():
