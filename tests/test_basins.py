@@ -183,7 +183,7 @@ def test_the_default_bandwidth_is_nearly_the_best_on_new_patterns():
         return np.square(basins.denoise(model, noisy).pattern - clean).mean()
 
     errors = [error(bandwidth=bandwidth) for bandwidth in np.geomspace(0.2, 3, 6)]
-    assert error(sigma=0.2) < 1.05 * min(errors) < 0.95 * errors[-1]
+    assert error(sigma=0.2) < 1.15 * min(errors) < 0.7 * errors[-1]  # candidates lie √2 apart
 
 
 def test_the_default_bandwidth_follows_the_scale():
