@@ -44,16 +44,23 @@ def main(address, n_processes, index):
     )
     check(jax.jit(by_hand)(w, sharded), wv.analysis(w, x))
 
+    made = jax.make_mesh((mesh.size,), ("data",))
+    placed = jax.device_put(x, NamedSharding(made, PartitionSpec("data")))
+    for given in (x, placed):
+        check(parallel.shard(wv.analysis, made)(w, given), wv.analysis(w, x))
+    check(wv.train(problem, max_iter=5, steps=100, mesh=made).weights, w.weights)
+
     network = jgw.nn.GraphCNN("T2 P D F", n_weights=2)
     task = jgw.nn.prepare(jgw.graph.cycle(8), np.eye(8), [0, 1] * 4, network=network, epochs=3)
-    check(jgw.nn.train(task, mesh=mesh).params, jgw.nn.train(task).params)
+    for each in (mesh, made):
+        check(jgw.nn.train(task, mesh=each).params, jgw.nn.train(task).params)
 
     def losses(problem, ridge):
         return wv.train(problem, ridge=ridge, max_iter=5).report.loss
 
     ridges = np.array([1.0, 3, 10, 30])
     check(
-        parallel.sweep(losses, mesh)(problem, ridges),
+        parallel.sweep(losses, made)(problem, ridges),
         np.array([losses(problem, r) for r in ridges]),
     )
 

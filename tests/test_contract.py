@@ -7,6 +7,7 @@ import chex
 import jax
 import numpy as np
 import pytest
+from jax.sharding import PartitionSpec
 from jax.test_util import check_grads
 
 import jgw
@@ -64,11 +65,53 @@ def test_lowers_for_accelerators_at_full_precision(name):
         assert all("HIGHEST" in line for line in products)
 
 
+@pytest.mark.parametrize("name", CASES)
+def test_works_inside_a_users_shard_map(name):
+    function, model, array = CASES[name]()
+    mesh, rows = jgw.parallel.mesh(jax.devices()[:1]), PartitionSpec("batch")
+    split = jax.shard_map(
+        lambda model, batch: function(model, batch[0])[None],
+        mesh=mesh,
+        in_specs=(PartitionSpec(), rows),
+        out_specs=rows,
+    )
+    lowered = jax.jit(split).lower(model, jax.numpy.asarray(array)[None])
+    assert lowered.out_info.shape[1:] == jax.eval_shape(function, model, array).shape
+
+
 RING, SIGNALS = jgw.graph.cycle(8), np.eye(8)
 TRAINING = {
-    "wavelets": lambda: (jgw.wavelets.prepare(RING, SIGNALS), {"steps": 100}),
+    "wavelets": lambda: (jgw.wavelets.prepare(@pytest.mark.parametrize("name", CASES)
+def test_works_inside_a_users_shard_map(name):
+    function, model, array = CASES[name]()
+    mesh, rows = jgw.parallel.mesh(jax.devices()[:1]), PartitionSpec("batch")
+    split = jax.shard_map(
+        lambda model, batch: function(model, batch[0])[None],
+        mesh=mesh,
+        in_specs=(PartitionSpec(), rows),
+        out_specs=rows,
+    )
+    lowered = jax.jit(split).lower(model, jax.numpy.asarray(array)[None])
+    assert lowered.out_info.shape[1:] == jax.eval_shape(function, model, array).shape
+
+
+RING, SIGNALS), {"steps": 100}),
     "nn": lambda: (
-        jgw.nn.prepare(RING, SIGNALS, [0, 1] * 4, network=jgw.nn.GraphCNN("C2 P F")),
+        jgw.nn.prepare(@pytest.mark.parametrize("name", CASES)
+def test_works_inside_a_users_shard_map(name):
+    function, model, array = CASES[name]()
+    mesh, rows = jgw.parallel.mesh(jax.devices()[:1]), PartitionSpec("batch")
+    split = jax.shard_map(
+        lambda model, batch: function(model, batch[0])[None],
+        mesh=mesh,
+        in_specs=(PartitionSpec(), rows),
+        out_specs=rows,
+    )
+    lowered = jax.jit(split).lower(model, jax.numpy.asarray(array)[None])
+    assert lowered.out_info.shape[1:] == jax.eval_shape(function, model, array).shape
+
+
+RING, SIGNALS, [0, 1] * 4, network=jgw.nn.GraphCNN("C2 P F")),
         {},
     ),
     "embedding": lambda: (jgw.embedding.prepare(RING, [0, 1] * 4, method="note"), {}),

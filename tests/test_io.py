@@ -1,5 +1,6 @@
 """Saved files."""
 
+import itertools
 import json
 import shutil
 from pathlib import Path
@@ -108,6 +109,29 @@ def test_unreadable_files(spoil, message, tmp_path):
     spoil(file)
     with pytest.raises(ValueError, match=message):
         jgw.load(file)
+
+
+def test_any_flipped_byte_is_the_documented_error_or_harmless(tmp_path):
+    jgw.save(file := tmp_path / "a.npz", np.arange(5.0))
+    whole, refused = file.read_bytes(), 0
+    for i, mask in itertools.product(range(len(whole)), (1, 8, 255)):
+        file.write_bytes(whole[:i] + bytes([whole[i] ^ mask]) + whole[i + 1 :])
+        try:
+            loaded = jgw.load(file)
+        except ValueError as error:
+            refused += "damaged" in str(error)
+        else:
+            assert_array_equal(loaded, np.arange(5.0))
+    assert refused > len(whole)
+
+
+def test_saving_keeps_a_files_mode_and_takes_keys_and_names(tmp_path):
+    (file := tmp_path / "k.npz").touch(0o600)
+    key, names = jax.random.key(3, impl="rbg"), np.array(["a", "b"], np.dtypes.StringDType())
+    mode = file.stat().st_mode
+    jgw.save(file, (key, names))
+    loaded = jgw.load(file)
+    assert file.stat().st_mode == mode and loaded[0] == key and loaded[1].tolist() == ["a", "b"]
 
 
 def test_a_failed_save_leaves_the_old_file(tmp_path, monkeypatch):

@@ -15,12 +15,13 @@ SOURCES = {
 METHODS = ["wavelets", "spectral", "nn", "embedding", "basins"]
 
 # What each part may import besides itself. The longest matching name decides.
-BASE = ["_core", "graph"]
+BASE = ["_core", "tables", "graph"]
 TRANSFORM = [*BASE, "wavelets.transform", "wavelets.model", "wavelets.multiscale"]
 TASKS = ["wavelets.compression", "wavelets.denoising", "wavelets.inpainting"]
 ALLOWED = {
     "_core": [],
-    "graph": ["_core"],
+    "tables": ["_core"],
+    "graph": ["_core", "tables"],
     "wavelets": BASE,
     "wavelets.transform": BASE,
     "wavelets.model": [*BASE, "wavelets.transform"],
@@ -64,10 +65,11 @@ def test_imports_point_one_way(module):
     ("pattern", "owners"),
     [
         (r"\bjaxopt\b", {"_core.lbfgs"}),
+        (r"\"(pandas|polars|pyarrow|xarray)\"|narwhals|data\.to_numpy\(", {"tables.containers"}),
         (r"platform_dependent|default_backend", {"_core.platforms"}),
         (r"\w\.plan\.\w+(?! import)\b|transform\.shears", {"wavelets.transform.plan"}),
     ],
-    ids=["jaxopt", "the platform", "the plan's layout"],
+    ids=["jaxopt", "the kinds of table", "the platform", "the plan's layout"],
 )
 def test_one_module_knows(pattern, owners):
     texts = {module: path.read_text(encoding="utf-8") for module, path in SOURCES.items()}

@@ -33,12 +33,54 @@ def model():
     return fit()
 
 
+IMAGES, DIGITS = load_digits(return_X_y=True)
+
+
+def digits(spoil=lambda images: images, **options):
+    images = spoil(IMAGES.copy())
+    held_out = images[1200:], DIGITS[1200:]
+    model = nn.fit(
+        jgw.graph.grid(8, 8), images[:1200], DIGITS[:1200], validation=held_out, **options
+    )
+    assert model.report.accuracies[-1] == nn.accuracy(model, *held_out)
+    return model.report
+
+
 def test_the_defaults_learn_digits():
-    images, labels = load_digits(return_X_y=True)
-    held_out = images[1200:], labels[1200:]
-    digits = nn.fit(jgw.graph.grid(8, 8), images[:1200], labels[:1200], validation=held_out)
-    assert digits.report.converged
-    assert digits.report.accuracies[-1] == nn.accuracy(digits, *held_out) > 0.9
+    report = digits()
+    assert report.converged and report.accuracies[-1] > 0.9
+
+
+def with_value(where, value):
+    def spoil(images):
+        images[where] = value(images[where])
+        return images
+
+    return spoil
+
+
+QUICK = {"network": nn.GraphCNN("T8 R F", n_weights=4), "epochs": 20}
+SOME = np.random.default_rng(0).random(IMAGES.shape) < 0.01
+SOME[1200:] = False
+
+
+@pytest.mark.parametrize(
+    "spoil",
+    [
+        with_value(np.s_[5, 20], lambda _: 1e6),
+        with_value(SOME, lambda _: 9999.9),
+        with_value(np.s_[:, 27], lambda pixel: 101_325 + 100 * pixel),
+        with_value(np.s_[:, 27], lambda _: np.nan),
+    ],
+    ids=["one wild cell", "codes for gaps", "a vertex in pascals", "a dead vertex"],
+)
+def test_spoilt_digits_cost_under_three_points(spoil):
+    assert digits(spoil, **QUICK).accuracies[-1] > digits(**QUICK).accuracies[-1] - 0.03
+
+
+def test_a_run_at_chance_is_not_converged():
+    assert not fit(np.ones_like(X)).report.converged
+    assert not digits(with_value(np.s_[1200:], np.zeros_like), **QUICK).converged
 
 
 def test_a_sweep_equals_fit(model):
@@ -131,12 +173,16 @@ def test_the_units_of_the_signals_do_not_matter(size, model):
     assert_allclose(nn.logits(fit(size * (X + 5)), size * (X + 5)), nn.logits(model, X), atol=1e-2)
 
 
-def test_missing_values_reach_no_weight_and_are_flagged_later():
+def test_missing_values_reach_no_weight_and_prediction_fills_them_as_training_does():
     holes = np.where(np.random.default_rng(0).random(X.shape) < 0.1, np.nan, X)
     holes[:, 3] = np.nan
     model = fit(holes)
     assert nn.accuracy(model, X, Y) > 0.9
-    assert nn.predict(model, np.stack([holes[1], X[1]])).tolist() == [-1, 1]
+    filled = np.where(
+        np.isnan(holes), np.ma.masked_invalid(holes).mean(0).filled(np.nanmean(holes)), holes
+    )
+    assert_allclose(nn.logits(model, holes), nn.logits(model, filled), atol=1e-4)
+    assert nn.predict(model, [np.nan * X[1], X[1]]).tolist() == [-1, 1]
 
 
 def test_constant_and_single_signals_give_a_finite_fit():
@@ -181,7 +227,8 @@ def test_several_maps_with_a_network_and_an_optimiser_of_ones_own(x64):
         ({"signals": X * np.nan}, "NaN throughout"),
         ({"labels": Y[1:]}, "one per signal"),
         ({"labels": Y - 1}, "unlabelled"),
-        ({"labels": Y.astype(str)}, "np.unique"),
+        ({"labels": np.where(Y, np.nan, 0)}, "gap at signal 1"),
+        ({"labels": X[:, 0]}, "measurements"),
         ({"network": nn.GraphCNN("F", n_classes=1)}, "1 classes"),
         ({"network": linen.Dense(2)}, "hierarchy"),
         ({"optimizer": optax.adam(0.1)}, "function of the learning rate"),

@@ -194,6 +194,6 @@ def test_an_unobserved_component_is_flagged_and_harmless():
     holes = np.arange(60) % 3 == 1
     out = wv.inpaint(w, x, holes | (np.arange(60) >= 30), full_output=True)
     assert_array_equal(out.reached, np.arange(60) < 30)
-    assert np.isfinite(out.signal).all()
+    assert_array_equal(np.isfinite(out.signal), out.reached)
     assert_allclose(out.signal[:30], x[:30], atol=0.1)
     assert_allclose(wv.inpaint(w, x, holes), x, atol=0.1)

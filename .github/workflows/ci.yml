@@ -13,5 +13,9 @@ jobs:
       - uses: actions/checkout@v4
       - uses: actions/setup-python@v5
         with:
-          python-version: ${{ matrix.python }}
+          python-version: |
+            3.13
+            ${{ matrix.python }}
       - run: bash .ci/run
+        env:
+          FLOORS_PYTHON: python3.13 # as on Colab

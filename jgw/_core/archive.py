@@ -6,7 +6,9 @@ what its ``to_saved`` returns. The caller says which tags there are, and what bu
 
 import dataclasses
 import json
+import lzma
 import os
+import shutil
 import tempfile
 import zipfile
 import zlib
@@ -19,12 +21,26 @@ import numpy as np
 import scipy.sparse as sp
 
 from jgw._core import sparse
-from jgw._core.checks import as_numpy, public_name
+from jgw._core.checks import public_name
 from jgw._core.types import Arrays
 
 __all__ = ["FORMAT_VERSION", "read", "write"]
 
 FORMAT_VERSION = 2
+
+# What a flipped byte makes zipfile, NumPy or json raise: a bad offset, flag, codec or header.
+_DAMAGE = (
+    zipfile.BadZipFile,
+    zlib.error,
+    lzma.LZMAError,
+    EOFError,
+    OSError,
+    RuntimeError,
+    LookupError,
+    AttributeError,
+    TypeError,
+    ValueError,
+)
 
 Builders = Callable[[str, int], Callable | None]
 """What builds the type of a tag from the fields that a format version saved; None if unknown."""
@@ -42,6 +58,8 @@ def write(path: str | os.PathLike, content: object, builders: Builders) -> None:
             np.savez(file, header=np.frombuffer(header.encode(), np.uint8), **arrays)
             file.flush()
             os.fsync(file.fileno())
+        if path.exists():
+            shutil.copymode(path, draft)
         draft.replace(path)
 
 
@@ -49,6 +67,8 @@ def read(path: str | os.PathLike, builders: Builders) -> Arrays:
     """What `write` wrote, in this format version or an earlier one."""
     with Path(path).expanduser().open("rb") as file:
         try:
+            if zipfile.ZipFile(file).testzip():  # NumPy may stop short of a member's checksum
+                raise ValueError("wrong checksum")
             with np.lib.npyio.NpzFile(file, allow_pickle=False) as archive:
                 arrays = dict(archive)
             header = json.loads(arrays["header"].tobytes())
@@ -56,7 +76,7 @@ def read(path: str | os.PathLike, builders: Builders) -> Arrays:
                 raise ValueError("foreign header")
             if (version := header["version"]) <= FORMAT_VERSION:
                 return _decode(header["content"], arrays, lambda tag: builders(tag, version))
-        except (zipfile.BadZipFile, zlib.error, EOFError, KeyError, TypeError, ValueError) as error:
+        except _DAMAGE as error:
             raise ValueError(
                 f"{path} is truncated, damaged or not written by jgw.save ({error!r})."
             ) from error
@@ -76,9 +96,17 @@ def _encode(value: Arrays, arrays: dict[str, Any], builders: Builders) -> object
         value = value.item()
     if value is None or isinstance(value, bool | int | float | str):
         return value
-    if isinstance(value, np.ndarray | jax.Array) and value.dtype.kind in "biufcSUM":
+    if isinstance(value, jax.Array) and jax.dtypes.issubdtype(value.dtype, jax.dtypes.prng_key):
+        return ["key", encode((jax.random.key_data(value), str(jax.random.key_impl(value))))]
+    if isinstance(value, np.ndarray) and value.dtype.kind in "OT":
+        return ["objects", encode((value.ravel().tolist(), value.shape))]
+    if isinstance(value, np.ndarray | jax.Array) and value.dtype.kind in "biufcSUMm":
         name = f"array_{len(arrays)}"
-        arrays[name] = as_numpy(value)
+        arrays[name] = (
+            np.ma.filled(value.astype(float), np.nan)
+            if np.ma.is_masked(value)
+            else np.asarray(value)
+        )
         return ["device" if isinstance(value, jax.Array) else "host", name]
     if isinstance(value, sparse.Matrix) and value.rows.ndim > 1:
         parts = zip(value.rows, value.columns, value.weights, strict=True)
@@ -122,6 +150,12 @@ def _decode(node: object, arrays: dict[str, np.ndarray], builder: Callable) -> A
             return jax.device_put(arrays[content])
         case "matrix":
             return sparse.matrix(decode(content))
+        case "key":
+            bits, kind = decode(content)
+            return jax.random.wrap_key_data(bits, impl=kind)
+        case "objects":
+            flat, shape = decode(content)
+            return np.fromiter(flat, object).reshape(shape)
         case "sweep":
             return jax.tree.map(lambda *parts: jax.numpy.stack(parts), *map(decode, content))
         case "csr":

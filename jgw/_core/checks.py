@@ -1,6 +1,6 @@
 """Checks on the arguments that cross from the user into traced code."""
 
-from collections.abc import Collection, Mapping
+from collections.abc import Collection
 from types import UnionType
 from typing import get_args
 
@@ -8,17 +8,15 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
+from jgw._core.arrays import real
 from jgw._core.types import ArrayLike, Arrays, Scalar
 
 __all__ = [
-    "as_floats",
-    "as_numpy",
-    "as_signal",
     "check_last_axis",
     "first",
     "in_range",
-    "is_labelled",
     "is_traced",
+    "no_infinity",
     "one_of",
     "pass_nan",
     "public_name",
@@ -30,50 +28,9 @@ __all__ = [
 ]
 
 
-def is_labelled(data: object) -> bool:
-    """Whether ``data`` is a mapping, a Series or a DataFrame, or a list of such."""
-    if isinstance(data, list | tuple):
-        return any(isinstance(item, Mapping) or hasattr(item, "reindex") for item in data)
-    return is_labelled([data])
-
-
 def is_traced(*values: object) -> bool:
     """Whether any leaf of ``values`` is being traced by a JAX transformation."""
     return any(isinstance(leaf, jax.core.Tracer) for leaf in jax.tree.leaves(values))
-
-
-def as_numpy(data: object) -> np.ndarray:
-    """``data`` as a NumPy array, in which masked entries are NaN."""
-    if isinstance(data, np.ma.MaskedArray):
-        return np.ma.filled(data.astype(float), np.nan)
-    return np.asarray(data)
-
-
-def as_floats(data: object, name: str) -> jax.Array:
-    """``data`` as a real array of at least single precision; masked entries become NaN."""
-    if is_labelled(data):
-        raise TypeError(
-            f"{name} is a {type(data).__name__}, whose labels would be ignored here; pass "
-            "jgw.graph.align(graph, data), or data.to_numpy() if it is not on a graph."
-        )
-    if not isinstance(data, jax.Array) and not is_traced(data):
-        data = as_numpy(data)
-        if data.dtype.kind in "OSUMm":
-            raise TypeError(f"{name} has dtype {data.dtype}; convert it to numbers first.")
-        if data.dtype.kind in "iu":  # before JAX wraps wide integers round
-            data = data.astype(float)
-        data = data.astype(jax.dtypes.canonicalize_dtype(data.dtype), copy=False)
-    array = jnp.asarray(data)
-    if array.dtype.kind == "c":
-        raise TypeError(f"{name} is complex; pass its real and imaginary parts separately.")
-    return array if array.dtype in (np.float32, np.float64) else array.astype(np.float32)
-
-
-def as_signal(signal: object, n_vertices: int, name: str = "signal") -> jax.Array:
-    """``signal`` as floats of shape ``(..., n_vertices)``."""
-    array = as_floats(signal, name)
-    check_last_axis(array.shape, n_vertices, name)
-    return array
 
 
 def check_last_axis(shape: tuple[int, ...], n_vertices: int, name: str) -> None:
@@ -99,7 +56,9 @@ def in_range(
     A concrete value out of range raises. A traced one cannot, and becomes NaN.
     """
     traced = is_traced(value)
-    array = jnp.asarray(value) if traced else np.asarray(value, dtype=float)
+    array = jnp.asarray(value) if traced else real(value, name).astype(float)
+    if array.dtype.kind == "c":
+        raise TypeError(f"{name} is complex, but must be real.")
     valid = (array > low if strict else array >= low) & (array <= high) & (array < np.inf)
     if traced:
         return jnp.where(valid, array, jnp.nan)
@@ -167,6 +126,14 @@ def require_single(model: object, kind: type | UnionType, name: str, source: str
         )
 
 
+def no_infinity(signal: jax.Array, name: str) -> jax.Array:
+    """``signal``, which must hold no infinity if it is concrete. A traced one gives NaN later."""
+    if not is_traced(signal) and not is_traced(found := _any_infinite(signal)) and found:
+        where = np.argwhere(np.isinf(signal))[0].tolist()
+        raise ValueError(f"{name} is infinite at {where}; mark a missing value with NaN.")
+    return signal
+
+
 def first(mask: np.ndarray) -> int | None:
     """The flat position of the first true entry, for an error to name; None if there is none."""
     return int(mask.argmax()) if mask.any() else None
@@ -175,6 +142,11 @@ def first(mask: np.ndarray) -> int | None:
 def pass_nan(result: jax.Array, *options: Scalar) -> jax.Array:
     """``result``, but NaN wherever an option is, as a traced one out of range becomes."""
     return jnp.where(jnp.isnan(sum(map(jnp.asarray, options))), jnp.nan, result)
+
+
+@jax.jit
+def _any_infinite(array: jax.Array) -> jax.Array:
+    return jnp.isinf(array).any()
 
 
 def _require_one(value: Scalar, name: str) -> None:

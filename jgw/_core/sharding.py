@@ -4,7 +4,7 @@ from collections.abc import Callable
 from typing import TypeVar
 
 import jax
-from jax.sharding import Mesh, PartitionSpec
+from jax.sharding import Mesh, NamedSharding, PartitionSpec
 
 from jgw._core.types import Arrays
 
@@ -50,7 +50,16 @@ def _split(function: Callable[..., T], mesh: Mesh, out: PartitionSpec) -> Callab
                     "pad or trim them to a multiple."
                 )
         specs = (*[PartitionSpec()] * (len(args) - 1), PartitionSpec(mesh.axis_names))
-        split = jax.shard_map(function, mesh=mesh, in_specs=specs, out_specs=out, check_vma=False)
+        # `jax.make_mesh` has explicit axes, which demand that arguments are sharded already.
+        if any(jax.typeof(leaf).sharding.mesh.explicit_axes for leaf in jax.tree.leaves(args)):
+            over = mesh
+            args = tuple(
+                jax.sharding.reshard(arg, NamedSharding(mesh, spec))
+                for arg, spec in zip(args, specs, strict=True)
+            )
+        else:
+            over = Mesh(mesh.devices, mesh.axis_names)
+        split = jax.shard_map(function, mesh=over, in_specs=specs, out_specs=out, check_vma=False)
         return split(*args)
 
     return call

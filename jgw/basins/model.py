@@ -12,9 +12,10 @@ import jax.numpy as jnp
 import numpy as np
 
 from jgw._core.blocks import map_blocks
-from jgw._core.checks import as_floats, is_traced, require_single
+from jgw._core.checks import is_traced, require_single
 from jgw._core.pytree import PyTree, static
 from jgw._core.types import ArrayLike, Scalar
+from jgw.tables import as_floats
 
 __all__ = ["Report", "Support", "novelty", "support"]
 

@@ -3,9 +3,10 @@
 import jax
 import numpy as np
 
-from jgw._core.checks import as_floats, one_of
+from jgw._core.checks import one_of
 from jgw._core.pytree import PyTree, static
 from jgw._core.types import Data
+from jgw.tables import as_floats
 
 __all__ = ["Problem", "prepare"]
 

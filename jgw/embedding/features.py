@@ -4,10 +4,11 @@ import numpy as np
 import scipy.linalg
 import scipy.sparse as sp
 
-from jgw._core.checks import as_numpy, is_labelled
+from jgw import tables
+from jgw._core.arrays import real
 from jgw._core.types import Data
 from jgw.embedding.eigenvectors import check_size
-from jgw.graph import Graph, align
+from jgw.graph import Graph
 
 __all__ = ["diffused_features"]
 
@@ -55,11 +56,11 @@ def diffused_features(
 
 
 def _read(graph: Graph, features: Data | sp.sparray) -> sp.csr_array:
-    if is_labelled(features):
-        features = align(graph, getattr(features, "T", features), name="features").T
-    rows: sp.sparray = (
-        features if sp.issparse(features) else as_numpy(features).astype(float, copy=False)
-    )
+    rows: sp.sparray = features
+    if not sp.issparse(features):
+        rows = real(tables.by_rows(features, "features", graph.names)[1], "features")
+    elif rows.dtype.kind == "c":
+        real(rows.data, "features")
     if rows.ndim != 2 or rows.shape[0] != graph.n_vertices or not rows.shape[1]:
         raise ValueError(
             f"features has shape {rows.shape}, but must be ({graph.n_vertices}, n_features), "

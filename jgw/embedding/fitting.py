@@ -27,7 +27,7 @@ def fit(
 
     Args:
         graph: the graph.
-        labels: ``(n_vertices,)`` class ids, with -1 or NaN where unknown.
+        labels: ``(n_vertices,)`` hashable classes, with -1, NaN or None where unknown.
         features: ``(n_vertices, n_features)``.
         method, progress: as in `prepare`.
         dimension: the number of eigenvectors in each component.

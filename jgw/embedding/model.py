@@ -1,12 +1,13 @@
 """The classes of a graph's vertices, and how sure they are."""
 
+from collections.abc import Hashable
 from typing import NamedTuple
 
 import jax
-import jax.numpy as jnp
 import numpy as np
 
 from jgw._core.checks import is_traced, require
+from jgw._core.classes import named
 from jgw._core.pytree import PyTree, static
 from jgw._core.types import Array
 
@@ -38,8 +39,8 @@ class Classifier(PyTree):
     reached: jax.Array
     """``(n_vertices,)`` whether the vertex's component has a label."""
     report: Report
-    classes: tuple[int, ...] = static()
-    """The class id of each column, ascending."""
+    classes: tuple[Hashable, ...] = static()
+    """The class of each column, ascending."""
     method: str = static()
 
     @property
@@ -68,13 +69,11 @@ def probabilities(model: Classifier) -> jax.Array:
 
 
 def predict(model: Classifier) -> Array:
-    """``(n_vertices,)`` the likeliest class id of each vertex, the lowest on a tie.
+    """``(n_vertices,)`` the likeliest class of each vertex, the lowest on a tie.
 
-    Outside a JAX transformation it is a NumPy array, which holds ids of any size. A labelled
-    vertex is scored like any other, so its class may differ from its label. NaN scores give -1.
-    A sweep gives its own axes first, as `jax.vmap` would.
+    Outside a JAX transformation it is a NumPy array, which holds classes of any kind. A labelled
+    vertex is scored like any other, so its class may differ from its label. NaN scores give -1,
+    or None among classes that are not integers. A sweep keeps its axes, as under `jax.vmap`.
     """
     require(model, Classifier, "model", "jgw.embedding.fit")
-    index = jnp.where(jnp.isnan(model.logits).any(axis=-1), -1, model.logits.argmax(axis=-1))
-    ids = [*model.classes, -1]
-    return jnp.array(ids)[index] if is_traced(index) else np.array(ids)[np.asarray(index)]
+    return named(model.logits, model.classes)

@@ -1,21 +1,28 @@
 """The host half of the fit: labels, eigenpairs and features, as arrays of fixed shape."""
 
+from collections.abc import Hashable
+
 import jax
 import numpy as np
 import scipy.sparse as sp
 
+from jgw import tables
+from jgw._core.arrays import items
 from jgw._core.checks import one_of, whole
+from jgw._core.classes import distinct
 from jgw._core.groups import members
+from jgw._core.labels import canonical, locate
 from jgw._core.progress import progress_bar
 from jgw._core.pytree import PyTree, static
 from jgw._core.types import Data
 from jgw.embedding.eigenvectors import check_size, top_eigenvectors
 from jgw.embedding.features import diffused_features
-from jgw.graph import Graph, align, components, eigenpairs
-from jgw.graph.core import split
+from jgw.graph import Graph, components, eigenpairs
+from jgw.graph.core import require_graph, split
 
 __all__ = ["Problem", "prepare"]
 
+UNKNOWN = (None, -1, "", "nan")  # the last is what NumPy makes of a NaN among strings
 BEYOND_SPECTRUM = 2.5  # stands for the eigenvalues that a small component lacks
 
 
@@ -36,7 +43,7 @@ class Problem(PyTree):
     reached: jax.Array  # (n_vertices,)
     solved: jax.Array  # whether the eigensolver converged
     n_groups: int = static()
-    classes: tuple[int, ...] = static()
+    classes: tuple[Hashable, ...] = static()
     method: str = static()
 
     @property
@@ -63,10 +70,9 @@ def prepare(
 
     Args:
         graph: the graph.
-        labels: ``(n_vertices,)`` integer class ids, with -1 or NaN where unknown. A dict or a
-            Series is matched by label, and may leave the unknown vertices out.
-        features: ``(n_vertices, n_features)``, dense, SciPy sparse or a DataFrame. Standardise
-            columns that have different units.
+        labels: ``(n_vertices,)`` hashable classes, with -1, NaN or None where unknown. Labelled
+            data is matched by vertex, and may leave the unknown ones out.
+        features: ``(n_vertices, n_features)``: an array, SciPy sparse or a table.
         method: ``"heat"``, or ``"note"`` for ``σ(V W)`` on the top adjacency eigenvectors, one
             for each class.
         dimension: the most eigenvectors in each component that `train` may use. By default 128,
@@ -77,9 +83,7 @@ def prepare(
         The problem for `train`.
     """
     one_of(method, "method", ["heat", "note"])
-    labels, n = _read_labels(graph, labels), graph.n_vertices
-    labelled = np.flatnonzero(labels != -1)
-    classes, index = np.unique(labels[labelled], return_inverse=True)
+    (labelled, index, classes), n = _read_labels(graph, labels), graph.n_vertices
     component = components(graph)
     reached = np.isin(component, component[labelled])
     default = len(classes) if method == "note" else max(128, 2 * len(classes))
@@ -99,28 +103,29 @@ def prepare(
     targets = (index[slots][..., None] == np.arange(len(classes))) & (slots >= 0)[..., None]
     tiles = labelled[np.where(slots >= 0, slots, slots[:, :1])]
     arrays: tuple = (*spectra, features, tiles, targets.astype(float), reached, solved)
-    structure: tuple = (int(group.max()) + 1, tuple(classes.tolist()), method)
+    structure: tuple = (int(group.max()) + 1, classes, method)
     return Problem(*jax.device_put(arrays), *structure)
 
 
-def _read_labels(graph: Graph, labels: Data) -> np.ndarray:
-    labels = align(graph, labels, fill=-1, name="labels")
-    if labels.dtype.kind == "f":
-        labels = np.where(np.isnan(labels), -1, labels)
-    if (
-        labels.dtype.kind not in "biuf"
-        or (labels != np.round(labels)).any()
-        or np.isinf(labels).any()
-    ):
-        raise TypeError(
-            "labels must be integer class ids, with -1 or NaN where unknown; "
-            "pandas.factorize turns names into ids."
+def _read_labels(graph: Graph, labels: Data) -> tuple[np.ndarray, np.ndarray, tuple]:
+    """The labelled vertices, the number of each one's class, and the classes."""
+    values = tables.by_rows(labels, "labels", require_graph(graph).names, np.nan)[1]
+    values = values[:, 0] if values.shape[1:] == (1,) else values
+    if values.shape[:1] != (graph.n_vertices,) or (values.ndim > 1 and hasattr(labels, "shape")):
+        raise ValueError(
+            f"labels has shape {values.shape}, but must have length {graph.n_vertices}, "
+            "one class per vertex."
         )
-    if labels.ndim != 1:
-        raise ValueError(f"labels has shape {labels.shape}, but must hold one id per vertex.")
-    if (labels == -1).all():
-        raise ValueError("labels marks every vertex as unknown (-1); use jgw.embedding.cluster.")
-    return labels.astype(np.int64)
+    given = items(values)
+    labelled = np.flatnonzero([canonical(label) not in UNKNOWN for label in given])
+    known = [given[i] for i in labelled.tolist()]
+    classes = distinct(known, "labels")
+    if len(classes) < 2:
+        raise ValueError(
+            f"labels has the known classes {list(classes)}, but needs at least two. -1 means "
+            "unknown, so rename a class of -1; with no labels, use jgw.embedding.cluster."
+        )
+    return labelled, locate(known, classes), classes
 
 
 def _spectra(graph: Graph, reached: np.ndarray, k: int, progress: bool) -> tuple[np.ndarray, ...]:

@@ -1,7 +1,7 @@
 """Graphs, their Laplacians and their eigenpairs. Everything here runs on the host, in float64."""
 
 from jgw.graph.builders import cycle, from_adjacency, from_edges, from_mesh, from_networkx, grid
-from jgw.graph.core import Graph, align, components, subgraph
+from jgw.graph.core import Graph, align, components, subgraph, unalign
 from jgw.graph.eigen import eigenpairs
 from jgw.graph.laplacians import laplacian
 from jgw.graph.points import from_latlon, from_points
@@ -21,4 +21,5 @@ __all__ = [
     "grid",
     "laplacian",
     "subgraph",
+    "unalign",
 ]

@@ -6,15 +6,18 @@ from typing import TYPE_CHECKING
 import numpy as np
 import scipy.sparse as sp
 
-from jgw._core.checks import as_numpy, one_of, whole
-from jgw._core.types import ArrayLike, Data, Labels
-from jgw.graph.core import Graph, positions
+from jgw import tables
+from jgw._core.arrays import items, real
+from jgw._core.checks import one_of, whole
+from jgw._core.labels import find, positions
+from jgw._core.types import Data, Labels
+from jgw.graph.core import Graph
 from jgw.graph.reading import (
     REPEATS,
     SYMMETRIZE,
     checked_entries,
     merge_repeats,
-    read_frame,
+    read_edges,
     read_ids,
     read_labels,
     symmetric,
@@ -39,7 +42,7 @@ def from_adjacency(
     """A graph from a matrix of non-negative weights. Every builder drops self-loops.
 
     Args:
-        adjacency: ``(n_vertices, n_vertices)``; dense, SciPy sparse or a labelled DataFrame.
+        adjacency: ``(n_vertices, n_vertices)``; dense, SciPy sparse or a labelled table.
         symmetrize: how to combine the two directions of an asymmetric matrix: ``"max"``,
             ``"mean"`` or ``"sum"``. Without it, asymmetry beyond rounding is an error.
         vertex_weights: ``(n_vertices,)`` positive volumes.
@@ -51,15 +54,14 @@ def from_adjacency(
     array([2., 3., 1.])
     """
     one_of(symmetrize, "symmetrize", [None, *SYMMETRIZE])
-    if hasattr(adjacency, "columns"):
-        adjacency, labels = read_frame(adjacency, labels)
-    matrix: sp.sparray = adjacency if sp.issparse(adjacency) else as_numpy(adjacency)
+    matrix, names = tables.square(adjacency, read_labels(labels), "adjacency")
+    matrix = matrix if sp.issparse(matrix) else real(matrix, "adjacency")
     shape = matrix.shape
     if len(shape) != 2 or not 0 < shape[0] == shape[1]:
         raise ValueError(f"adjacency has shape {shape}, but must be square and not empty.")
     if matrix.dtype.kind not in "biuf":
         raise TypeError(f"adjacency has dtype {matrix.dtype}, but must hold real numbers.")
-    labels = read_labels(labels, shape[0])
+    labels = read_labels(names, shape[0])
     entries = sp.coo_array(matrix if sp.issparse(matrix) else matrix.astype(float))
     w = to_matrix(*checked_entries(entries.row, entries.col, entries.data, labels), shape[0])
     return with_vertex_data(symmetric(w, symmetrize, labels), vertex_weights, labels, coords)
@@ -67,7 +69,7 @@ def from_adjacency(
 
 def from_edges(
     edges: Data,
-    weights: ArrayLike | None = None,
+    weights: Data | None = None,
     n_vertices: int | None = None,
     *,
     repeats: str | None = None,
@@ -78,8 +80,8 @@ def from_edges(
     """A graph from undirected edges, listed in one direction or both.
 
     Args:
-        edges: ``(n_edges, 2)``. Numbers are positions, from 0, unless they run beyond the vertices
-            and are all among ``labels``. Strings are labels.
+        edges: ``(n_edges, 2)`` labels. Integers are positions, from 0, only if ``labels`` holds no
+            whole number, or if there are no labels and no other kind of name.
         weights: ``(n_edges,)``, by default 1.
         n_vertices: by default the number of labels, or the highest position plus one.
         repeats: how to combine an edge that is listed with different weights: ``"max"``,
@@ -90,39 +92,23 @@ def from_edges(
     Graph(vertices=3, edges=2, components=1)
     """
     one_of(repeats, "repeats", [None, *REPEATS])
-    edges = np.asarray(edges)
-    edges = np.zeros((0, 2), int) if edges.size == 0 else edges
-    if edges.ndim != 2 or edges.shape[1] != 2:
-        raise ValueError(
-            f"edges has shape {edges.shape}, but must be (n_edges, 2); "
-            "transpose a (2, n_edges) index, and pass weights separately."
-        )
-    if edges.dtype == object and all(isinstance(end, int | np.integer) for end in edges.flat):
-        edges = edges.astype(int)
-    labels = None if labels is None else read_labels(labels, len(labels))
-    if edges.dtype.kind in "OSU" or (
-        labels and edges.max(initial=0) >= len(labels) and set(edges.flat) <= set(labels)
-    ):
-        ends = edges.ravel().tolist()
-        labels = list(dict.fromkeys(ends) if labels is None else labels)
-        position = positions(labels, "labels")
-        if unknown := [end for end in ends if end not in position]:
-            raise ValueError(f"edges names the vertex {unknown[0]!r}, which labels lacks.")
-        edges = np.reshape([position[end] for end in ends], (-1, 2))
+    (ends, given), labels = read_edges(edges, weights), read_labels(labels)
+    if labels is None and ends.dtype.kind in "OMm":
+        labels = tuple(dict.fromkeys(items(ends.ravel())))
     if n_vertices is None:
         sized = [len(each) for each in (labels, coords, vertex_weights) if isinstance(each, Sized)]
-        n_vertices = sized[0] if sized else int(np.nanmax(edges, initial=-1)) + 1
-        if not sized and n_vertices > 100 + 10 * edges.size:
+        n_vertices = sized[0] if sized else int(real(ends, "edges").max(initial=-1)) + 1
+        if not sized and n_vertices > 100 + 10 * ends.size:
             raise ValueError(
                 f"edges would leave nearly all of {n_vertices} vertices isolated; if its numbers "
                 "are names, pass labels=np.unique(edges), and otherwise n_vertices=."
             )
     n = whole(n_vertices, "n_vertices", 1)
-    edges, labels = read_ids(edges, n, "edges"), read_labels(labels, n)
-    weights = np.ones(len(edges)) if weights is None else as_numpy(weights).astype(float)
-    if weights.shape != (len(edges),):
-        raise ValueError(f"weights has shape {weights.shape}, but there are {len(edges)} edges.")
-    upper = merge_repeats(edges.min(axis=1), edges.max(axis=1), weights, n, repeats, labels)
+    if (labels := read_labels(labels, n)) is None:
+        ends = read_ids(ends, n, "edges")
+    else:
+        ends = find(items(ends.ravel()), labels, n, "edges").reshape(-1, 2)
+    upper = merge_repeats(ends.min(axis=1), ends.max(axis=1), given, n, repeats, labels)
     return with_vertex_data(upper + upper.T, vertex_weights, labels, coords)
 
 
@@ -150,7 +136,7 @@ def from_networkx(
     labels = tuple(network)
     position = positions(labels, "network")
     triples = [(position[u], position[v], d.get(weight, 1)) for u, v, d in network.edges(data=True)]
-    rows, columns, weights = np.array(triples, dtype=float).reshape(-1, 3).T
+    rows, columns, weights = real(triples, "weight").reshape(-1, 3).T
     w = merge_repeats(rows.astype(int), columns.astype(int), weights, len(labels), repeats, labels)
     named = weight in (None, "weight") or any(weight in d for *_, d in network.edges(data=True))
     if triples and not named:
@@ -167,8 +153,8 @@ def from_networkx(
 
 
 def from_mesh(
-    vertices: ArrayLike,
-    faces: ArrayLike,
+    vertices: Data,
+    faces: Data,
     *,
     vertex_weights: Data | None = None,
     labels: Labels | None = None,
@@ -180,13 +166,14 @@ def from_mesh(
         faces: ``(n_faces, n_corners)`` positions in ``vertices``, from 0.
         vertex_weights, labels: as in `from_adjacency`.
     """
-    faces, n = np.asarray(faces), len(np.asarray(vertices))
+    faces, points = tables.cells(faces), real(tables.by_rows(vertices, "vertices")[1], "vertices")
+    n = len(points)
     if faces.ndim != 2 or faces.shape[1] < 3:
         raise ValueError(f"faces has shape {faces.shape}, but must be (n_faces, 3 or more).")
     faces = read_ids(faces, n, "faces")
     sides = np.column_stack([faces.ravel(), np.roll(faces, 1, axis=1).ravel()])
-    graph = from_edges(sides, None, n, labels=labels)
-    return with_vertex_data(graph.adjacency, vertex_weights, graph.labels, vertices, faces)
+    graph = from_edges(sides, None, n)
+    return with_vertex_data(graph.adjacency, vertex_weights, read_labels(labels, n), points, faces)
 
 
 def grid(
@@ -213,7 +200,9 @@ def grid(
     edges = np.concatenate([np.column_stack([a.ravel(), b.ravel()]) for a, b in pairs])
     row, column = np.divmod(np.arange(n), n_columns)
     coords = np.column_stack([column, n_rows - 1 - row])
-    return from_edges(edges, None, n, vertex_weights=vertex_weights, labels=labels, coords=coords)
+    return with_vertex_data(
+        from_edges(edges, None, n).adjacency, vertex_weights, read_labels(labels, n), coords
+    )
 
 
 def cycle(
@@ -224,4 +213,6 @@ def cycle(
     index = np.arange(n)
     edges = np.column_stack([index, (index + 1) % n])
     coords = np.column_stack([np.cos(2 * np.pi * index / n), np.sin(2 * np.pi * index / n)])
-    return from_edges(edges, None, n, vertex_weights=vertex_weights, labels=labels, coords=coords)
+    return with_vertex_data(
+        from_edges(edges, None, n).adjacency, vertex_weights, read_labels(labels, n), coords
+    )

@@ -1,19 +1,21 @@
 """The `Graph` object, and the alignment of labelled data to its vertices."""
 
-from collections import Counter
-from collections.abc import Hashable, Iterator, Mapping, Sequence
+from collections.abc import Hashable, Iterator, Sequence, Set
 from dataclasses import dataclass
-from typing import Any
+from typing import Protocol
 
 import numpy as np
 import scipy.sparse as sp
 from scipy.sparse.csgraph import connected_components
 
-from jgw._core.checks import as_numpy, check_last_axis, is_labelled, require, whole
+from jgw import tables
+from jgw._core.arrays import items, plain
+from jgw._core.checks import require
 from jgw._core.groups import members
-from jgw._core.types import Data
+from jgw._core.labels import find
+from jgw._core.types import ArrayLike, Arrays, Data
 
-__all__ = ["Graph", "align", "components", "subgraph"]
+__all__ = ["Graph", "align", "components", "subgraph", "unalign"]
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -60,6 +62,15 @@ class Graph:
         """``(n_edges, 2)`` each edge once, the lower vertex first."""
         return np.column_stack(sp.triu(self.adjacency).coords)
 
+    @property
+    def names(self) -> Sequence[Hashable]:
+        """What each vertex goes by: its label, or its position if there are none."""
+        return range(self.n_vertices) if self.labels is None else self.labels
+
+    def __setstate__(self, state: dict) -> None:
+        vars(self).update(state)
+        self.__post_init__()  # a pickle drops the read-only flags
+
     def __repr__(self) -> str:
         extras = ("vertex_weights", "labels", "coords", "faces")
         has = ", ".join(name for name in extras if getattr(self, name) is not None)
@@ -78,12 +89,9 @@ def require_graph(graph: Graph) -> Graph:
 
 
 def position_of(graph: Graph, vertex: Hashable) -> int:
-    """The position of a vertex that is given by its label, or else by its position."""
-    if vertex in (require_graph(graph).labels or ()):
-        return tuple(graph.labels or ()).index(vertex)
-    if not isinstance(vertex, int | np.integer):
-        raise ValueError(f"vertex is {vertex!r}, which is not among the graph's labels.")
-    return whole(vertex, "vertex", 0, graph.n_vertices - 1)
+    """The position of a vertex that is named as in `subgraph`."""
+    name = vertex.item() if hasattr(vertex, "item") else vertex
+    return int(find([name], require_graph(graph).labels, graph.n_vertices, "vertex")[0])
 
 
 def components(graph: Graph) -> np.ndarray:
@@ -107,15 +115,23 @@ def split(
             yield vertices, matrix[start:stop, start:stop].sorted_indices()
 
 
-def align(graph: Graph, data: Data, *, fill: object = None, name: str = "data") -> np.ndarray:
-    """Put data in vertex order, as an array ``(..., n_vertices)``.
+class Named(Protocol):
+    """A graph, or a model of patterns, whose last axis has names."""
 
-    A DataFrame is matched by its columns, a Series by its index and a dict by its keys. A plain
-    array is taken to be in vertex order already.
+    @property
+    def names(self) -> Sequence[Hashable]: ...
+
+
+def align(graph: Named, data: Data, *, fill: object = None, name: str = "data") -> np.ndarray:
+    """Put data in vertex order, as an array ``(..., n_vertices)`` with NaN for what is missing.
+
+    A table of pandas, polars or pyarrow is matched by its columns, a Series by its index, a dict
+    by its keys, and a DataArray by the coordinate that holds the labels. A plain array is taken to
+    be in vertex order already. `unalign` is the inverse.
 
     Args:
-        graph: supplies the labels.
-        data: the values. A label that the graph lacks is an error.
+        graph: supplies the labels. A model from `jgw.basins.fit` supplies those of its features.
+        data: the values. A column that the graph lacks is an error, unless it holds text or dates.
         fill: the value for vertices that ``data`` leaves out; by default they are an error.
         name: what to call ``data`` in an error.
 
@@ -124,25 +140,46 @@ def align(graph: Graph, data: Data, *, fill: object = None, name: str = "data") 
     >>> align(path, {"c": 3.0, "a": 1.0}, fill=np.nan)
     array([ 1., nan,  3.])
     """
-    require_graph(graph)
-    if is_labelled(data):
-        return by_label(graph.labels or range(graph.n_vertices), data, name, fill)
-    values = as_numpy(data)
-    check_last_axis(values.shape, graph.n_vertices, name)
-    return values
+    return tables.by_columns(_names(graph), data, name, fill)
+
+
+def unalign(graph: Named, values: ArrayLike, like: Data) -> Arrays:
+    """Put a result ``(..., n_vertices)`` back into the table that it came from: undo `align`.
+
+    Args:
+        graph: as in `align`.
+        values: in vertex order, with the shape of ``align(graph, like)``.
+        like: the table. It is not changed.
+
+    Returns:
+        A table of the same library, with the same index, columns and order. Columns of text or
+        dates that name no vertex are as they were.
+
+    >>> import jgw
+    >>> path = jgw.graph.from_edges([("a", "b"), ("b", "c")])
+    >>> {k: float(v) for k, v in unalign(path, [1.0, 2.0, 3.0], {"c": 0, "a": 0}).items()}
+    {'c': 3.0, 'a': 1.0}
+    """
+    return tables.put_back(_names(graph), np.array(plain(values)), like)
 
 
 def subgraph(graph: Graph, vertices: Data) -> Graph:
-    """The graph induced on ``vertices``: a mask, distinct positions, or string labels."""
+    """The graph induced on ``vertices``: a mask ``(n_vertices,)``, or distinct vertices, in order.
+
+    A vertex is given by its label, or by its position if none of the graph's labels is a number.
+    """
     n = require_graph(graph).n_vertices
-    vertices = align(graph, vertices, name="vertices") if is_labelled(vertices) else vertices
-    index = np.asarray(vertices)
-    if index.dtype.kind in "OU":
-        index = np.array([position_of(graph, vertex) for vertex in index.tolist()])
-    elif index.dtype == bool or (index.shape == (n,) and n > 2 and np.isin(index, (0, 1)).all()):
-        index = np.flatnonzero(align(graph, index, name="vertices"))
-    if index.ndim != 1 or not 0 < len(np.intersect1d(index, np.arange(n))) == len(index):
-        raise ValueError(f"vertices must be a boolean mask, or distinct positions in 0..{n - 1}.")
+    given = tables.cells(vertices)
+    zeros_and_ones = (
+        given.shape == (n,) and n > 2 and given.dtype != object and np.isin(given, (0, 1)).all()
+    )
+    if given.dtype == bool or zeros_and_ones:
+        index = np.flatnonzero(align(graph, vertices, name="vertices"))
+    else:
+        index = find(items(given), graph.labels, n, "vertices")
+    if not 0 < len(np.unique(index)) == len(index):
+        raise ValueError("vertices must be a boolean mask or distinct vertices, and not empty.")
+    index = np.sort(index) if isinstance(vertices, Set) else index
     faces = graph.faces
     if faces is not None:
         position = np.full(n, -1)
@@ -158,41 +195,5 @@ def subgraph(graph: Graph, vertices: Data) -> Graph:
     )
 
 
-def by_label(labels: Sequence[Hashable], data: Any, name: str, fill: object = None) -> np.ndarray:
-    """The values of labelled ``data`` in the order of ``labels``, which make the last axis."""
-    if isinstance(data, list | tuple):
-        return np.array(
-            [by_label(labels, row, name, fill) if is_labelled(row) else row for row in data]
-        )
-    if isinstance(data, Mapping):
-        keys, values = list(data), np.moveaxis(np.asarray(list(data.values())), 0, -1)
-    else:
-        keys, values = list(data.axes[-1]), data.to_numpy()
-        if values.dtype == object and all(t.kind in "biuf" for t in np.ravel([data.dtypes])):
-            values = data.to_numpy(dtype=float, na_value=np.nan)  # pandas' nullable numbers
-    position = positions(keys, name)
-    known = set(labels)
-    if unknown := [key for key in keys if key not in known]:
-        turned = getattr(data, "ndim", 1) == 2 and known.issuperset(data.index)
-        raise ValueError(
-            f"{name} has {len(unknown)} labels that the graph lacks, such as {unknown[:3]}; the "
-            f"graph's are like {list(labels[:3])}. Drop them or give the builder labels="
-            f"{'; or transpose it, as the columns must be the vertices' if turned else ''}."
-        )
-    if missing := [label for label in labels if label not in position]:
-        if fill is None:
-            raise ValueError(
-                f"{name} lacks {len(missing)} vertices, such as {missing[:3]}; "
-                "jgw.graph.align(graph, data, fill=np.nan) marks them as missing."
-            )
-        values = np.concatenate([values, np.full((*values.shape[:-1], 1), fill)], axis=-1)
-    return values[..., [position.get(label, -1) for label in labels]]
-
-
-def positions(labels: Sequence[Hashable], name: str) -> dict[Hashable, int]:
-    """The position of each label, which must be unique."""
-    position = {label: i for i, label in enumerate(labels)}
-    if len(position) < len(labels):
-        label = Counter(labels).most_common(1)[0][0]
-        raise ValueError(f"{name} has the label {label!r} more than once; make labels unique.")
-    return position
+def _names(graph: Named) -> Sequence[Hashable]:
+    return graph.names if hasattr(graph, "names") else require_graph(graph).names  # type: ignore[arg-type]

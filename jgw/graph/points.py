@@ -1,15 +1,19 @@
 """Nearest-neighbour graphs of point clouds and of places on the globe."""
 
 from dataclasses import replace
-from typing import Any
+from types import EllipsisType
 
 import numpy as np
 import scipy.sparse as sp
 
-from jgw._core.checks import as_numpy, first, is_labelled, one_of, whole
+from jgw import tables
+from jgw._core.arrays import real
+from jgw._core.checks import first, one_of, whole
+from jgw._core.labels import locate
 from jgw._core.types import Data, Labels
 from jgw.graph.builders import from_adjacency
-from jgw.graph.core import Graph, by_label
+from jgw.graph.core import Graph
+from jgw.graph.reading import read_labels
 
 __all__ = ["from_latlon", "from_points"]
 
@@ -25,8 +29,8 @@ def from_points(
     """Join two points if either is among the other's ``k`` nearest.
 
     Args:
-        points: ``(n_vertices, n_dimensions)``, kept as ``coords``. A DataFrame's index gives
-            the labels.
+        points: ``(n_vertices, n_dimensions)``, kept as ``coords``. A table's index, or its one
+            column of names, gives the labels.
         k: the number of neighbours.
         weights: ``"gaussian"`` is ``exp(-d² / 2m²)``, with ``m`` the mean distance to a
             neighbour. ``"diffusion"`` divides that by ``qᵢqⱼ``, with ``q`` its row sums, which
@@ -36,11 +40,9 @@ def from_points(
     >>> from_points([[0.0], [1.0], [3.0]], k=1).edges.tolist()
     [[0, 1], [1, 2]]
     """
-    if hasattr(points, "columns"):
-        frame: Any = points
-        keys, labels = _order(list(frame.index), labels)
-        points = by_label(keys, frame.T, "points").T if keys != list(frame.index) else frame
-    points = as_numpy(points).astype(float)
+    keys, points = tables.by_rows(points, "points")
+    order, labels = _order(keys, labels)
+    points = real(points, "points").astype(float)[order]
     if points.ndim != 2:
         raise ValueError(f"points has shape {points.shape}, but must be (n_points, n_dimensions).")
     w = _weigh(*_nearest(points, k), weights)
@@ -62,14 +64,14 @@ def from_latlon(
 
     ``coords`` holds longitude and latitude as given. The index of a Series gives the labels.
     """
-    if is_labelled(lat):
-        series: Any = lat, lon
-        lon = lon if is_labelled(lon) else dict(zip(series[0].keys(), series[1], strict=True))
-        keys, labels = _order(list(series[0].keys()), labels)
-        lat, lon = by_label(keys, lat, "lat"), by_label(keys, lon, "lon")
-    lat, lon = as_numpy(lat).astype(float), as_numpy(lon).astype(float)
+    keys, lat = tables.by_rows(lat, "lat")
+    others, lon = tables.by_rows(lon, "lon")
+    if keys is not None and others is not None and keys != others:
+        lon = tables.by_columns(keys, dict(zip(others, lon, strict=True)), "lon")
     if lat.ndim != 1 or lat.shape != lon.shape:
         raise ValueError(f"lat and lon have shapes {lat.shape} and {lon.shape}, not both (n,).")
+    order, labels = _order(keys or others, labels)
+    lat, lon = (real(a, name).astype(float)[order] for a, name in ((lat, "lat"), (lon, "lon")))
     if (abs(lat) > 90).any():
         raise ValueError(f"lat reaches {lat[abs(lat) > 90][0]}; are lat and lon swapped?")
     if (abs(lon) > 360).any():
@@ -87,11 +89,22 @@ def from_latlon(
     return replace(graph, geographic=True)
 
 
-def _order(keys: list, labels: Labels | None) -> tuple[list, list]:
+def _order(
+    keys: list | None, labels: Labels | None
+) -> tuple[np.ndarray | EllipsisType, Labels | None]:
     """The order to read labelled points in, and their labels, which may reorder or rename them."""
-    labels = keys if labels is None else list(labels)
-    reorders = set(labels) == set(keys) and keys != list(range(len(keys)))
-    return labels if reorders else keys, labels
+    labels = read_labels(labels)
+    if keys is None or labels is None:
+        return ..., labels or keys
+    found = locate(labels, keys)
+    if keys == list(range(len(keys))) or (found < 0).all():
+        return ..., labels
+    if (found < 0).any() or len(labels) != len(keys):
+        odd = labels[found.argmin()] if (found < 0).any() else next(iter(set(keys) - set(labels)))
+        raise ValueError(
+            f"labels and the points' own labels agree only in part, such as on {odd!r}."
+        )
+    return found, labels
 
 
 def _nearest(points: np.ndarray, k: int) -> tuple[np.ndarray, np.ndarray]:

@@ -1,14 +1,15 @@
 """What the builders share: checking weights, ids, labels and vertex data."""
 
-from typing import Any
-
 import numpy as np
 import scipy.sparse as sp
 
-from jgw._core.checks import first, is_labelled
+from jgw import tables
+from jgw._core.arrays import items, plain, real
+from jgw._core.checks import first
+from jgw._core.labels import canonical, positions
 from jgw._core.sparse import Entries
-from jgw._core.types import Data
-from jgw.graph.core import Graph, by_label, positions
+from jgw._core.types import Data, Labels
+from jgw.graph.core import Graph
 
 SYMMETRIZE = {
     "max": lambda w: w.maximum(w.T),
@@ -18,39 +19,63 @@ SYMMETRIZE = {
 REPEATS = {"max": np.maximum, "min": np.minimum, "sum": np.add, "mean": np.add}
 
 
-def read_frame(frame: Any, labels: Any) -> tuple[np.ndarray, Any]:
-    """A DataFrame's weights and labels. An axis numbered 0, 1, 2, ... names nothing."""
-    rows, columns = list(frame.index), list(frame.columns)
-    numbered = list(range(len(rows)))
-    if len(rows) != len(columns) or rows == columns == numbered:
-        return frame.to_numpy(), labels
-    if set(rows) != set(columns) and numbered in (rows, columns):
-        rows = columns = columns if rows == numbered else rows
-        frame = frame.set_axis(rows, axis=0).set_axis(rows, axis=1)
-    labels = rows if labels is None else list(labels)
-    by_label(labels, frame.T, "adjacency")  # the rows must name the same vertices
-    return by_label(labels, frame.loc[labels], "adjacency"), labels
-
-
-def read_labels(labels: Any, n: int) -> tuple | None:
+def read_labels(labels: Labels | None, n: int | None = None) -> tuple | None:
+    """Unique labels, ``n`` of them if that is known."""
     if labels is None:
         return None
-    labels = tuple(labels.tolist() if hasattr(labels, "tolist") else labels)
-    if len(labels) != n:
-        raise ValueError(f"labels has {len(labels)} entries, but the graph has {n} vertices.")
-    positions(labels, "labels")
-    return labels
+    names = tuple(items(labels))
+    if n not in (None, len(names)):
+        raise ValueError(f"labels has {len(names)} entries, but the graph has {n} vertices.")
+    if None in names:
+        raise ValueError(f"labels has a gap at entry {names.index(None)}; name every vertex.")
+    positions(names, "labels")
+    return names
 
 
 def read_ids(ids: np.ndarray, n: int, name: str) -> np.ndarray:
-    if (ids != np.round(ids)).any():
-        raise ValueError(f"{name} holds {ids[ids != np.round(ids)][0]}, but ids must be whole.")
-    if ids.size and not 0 <= ids.min() <= ids.max() < n:
+    """Positions among ``n`` vertices, as int64."""
+    ids = real(ids, name) if ids.dtype.kind not in "iu" else ids
+    if ids.dtype.kind == "f" and (i := first(ids != np.round(ids))) is not None:
+        raise ValueError(
+            f"{name} holds {ids.flat[i]} in row {i // ids.shape[1]}, but ids must be whole."
+        )
+    if ids.size and not 0 <= int(ids.min()) <= int(ids.max()) < n:
         raise ValueError(
             f"{name} has ids from {ids.min()} to {ids.max()}, but {n} vertices have ids 0 to "
             f"{n - 1}; subtract 1 once if they are 1-based."
         )
     return ids.astype(np.int64)
+
+
+def read_edges(edges: Data, weights: Data | None) -> tuple[np.ndarray, np.ndarray]:
+    """The ends ``(n_edges, 2)``, as numbers or names, and the weights. Empty rows are dropped."""
+    ends = tables.cells(edges)
+    ends = np.zeros((0, 2), int) if ends.size == 0 else ends
+    if ends.ndim == 3:  # each end is a tuple
+        ends = np.fromiter(items(ends.reshape(-1, ends.shape[2])), object).reshape(ends.shape[:2])
+    if ends.ndim != 2 or ends.shape[1] != 2:
+        raise ValueError(
+            f"edges has shape {ends.shape}, but must be (n_edges, 2); "
+            "transpose a (2, n_edges) index, and pass weights separately."
+        )
+    given = (
+        np.full(len(ends), 1.0)
+        if weights is None
+        else real(tables.by_rows_of(edges, weights, "weights"), "weights")
+    )
+    if given.shape != (len(ends),):
+        raise ValueError(f"weights has shape {given.shape}, but there are {len(ends)} edges.")
+    gaps = (
+        np.vectorize(lambda end: canonical(end) in (None, ""), [bool])(ends)
+        if ends.dtype == object
+        else ends != ends
+    )
+    empty = gaps.all(axis=1) & (weights is None or np.isnan(given))
+    if (row := first(gaps.any(axis=1) & ~empty)) is not None:
+        raise ValueError(
+            f"edges lacks a vertex in row {row}, {ends[row].tolist()}; name it or drop the row."
+        )
+    return (plain(ends[~empty]), given[~empty]) if empty.any() else (ends, given)
 
 
 def _edge(i: int, j: int, labels: tuple | None) -> str:
@@ -126,17 +151,18 @@ def with_vertex_data(
     """The graph of a checked matrix, with its vertex data checked and copied."""
     n = w.shape[0]
     if vertex_weights is not None:
-        if is_labelled(vertex_weights):
-            vertex_weights = by_label(labels or range(n), vertex_weights, "vertex_weights")
-        vertex_weights = np.array(vertex_weights, dtype=float)
+        given = tables.by_rows(vertex_weights, "vertex_weights", labels or range(n))[1]
+        vertex_weights = np.array(
+            real(given[:, 0] if given.shape == (n, 1) else given, "vertex_weights"), float
+        )
         if vertex_weights.shape != (n,) or not all(
             np.isfinite(vertex_weights) & (vertex_weights > 0)
         ):
             raise ValueError(f"vertex_weights must be {n} finite, positive numbers.")
     if coords is not None:
-        if is_labelled(coords):
-            coords = by_label(labels or range(n), getattr(coords, "T", coords), "coords").T
-        coords = np.array(coords, dtype=float)
+        coords = np.array(
+            real(tables.by_rows(coords, "coords", labels or range(n))[1], "coords"), float
+        )
         coords = coords[:, None] if coords.ndim == 1 else coords
         if coords.ndim != 2 or len(coords) != n:
             raise ValueError(f"coords has shape {coords.shape}, but must be ({n}, n_dimensions).")

@@ -4,6 +4,7 @@
 the graph as an argument, so they also go into networks of your own.
 """
 
+from jgw.nn.cleaning import Cleaning
 from jgw.nn.convolution import spline_matrix
 from jgw.nn.fitting import fit
 from jgw.nn.layers import ChebConv, SpectralConv
@@ -16,6 +17,7 @@ from jgw.nn.training import train
 __all__ = [
     "ChebConv",
     "Classifier",
+    "Cleaning",
     "GraphCNN",
     "Hierarchy",
     "Pooling",

@@ -4,12 +4,13 @@ import flax.linen as linen
 import jax
 from flax.typing import Initializer, PrecisionLike
 
-from jgw._core.checks import as_signal, whole
+from jgw._core.checks import whole
 from jgw._core.types import ArrayLike
 from jgw.nn.convolution import by_recurrence, chebyshev_matrix, in_basis, spline_matrix
 from jgw.nn.pooling import Pooling
 from jgw.spectral import Basis
 from jgw.spectral.filters import Domain, require_domain
+from jgw.tables import as_signal
 
 __all__ = ["ChebConv", "SpectralConv"]
 

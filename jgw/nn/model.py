@@ -1,5 +1,6 @@
 """A trained network with its graph, and what it says about new signals."""
 
+from collections.abc import Hashable, Sequence
 from typing import NamedTuple
 
 import flax.linen as linen
@@ -7,11 +8,17 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
+from jgw import tables
+from jgw._core.arrays import items
 from jgw._core.blocks import map_blocks
-from jgw._core.checks import as_signal, is_traced, require_single
+from jgw._core.checks import is_traced, require_single
+from jgw._core.classes import likeliest, named
+from jgw._core.labels import locate
 from jgw._core.pytree import PyTree, static
-from jgw._core.types import ArrayLike, Arrays
+from jgw._core.types import Array, ArrayLike, Arrays, Data
+from jgw.nn.cleaning import Cleaning, standardize
 from jgw.nn.pooling import Hierarchy
+from jgw.tables import as_signal
 
 __all__ = ["Classifier", "Report", "accuracy", "logits", "predict"]
 
@@ -27,7 +34,7 @@ class Report(NamedTuple):
     iterations: jax.Array
     """The number of optimiser steps."""
     converged: jax.Array
-    """Whether the loss fell over the run, and by under 2% of its start in the last epoch."""
+    """Whether the run ended better than chance, and its loss fell by under 2% in the last epoch."""
     losses: jax.Array
     """``(epochs,)`` the mean loss of each epoch."""
     accuracies: jax.Array
@@ -46,6 +53,10 @@ class Classifier(PyTree):
     """Divides the signal next."""
     report: Report
     network: linen.Module = static()
+    cleaning: Cleaning | None = None
+    """Fills gaps, and tames wild readings and vertices in other units, as in training."""
+    classes: tuple[Hashable, ...] = static(default=())
+    """The class of each logit; empty if they are numbered from 0."""
 
     @property
     def sweep_shape(self) -> tuple[int, ...]:
@@ -64,8 +75,9 @@ class Classifier(PyTree):
 
 
 def logits(model: Classifier, signal: ArrayLike) -> jax.Array:
-    """The scores of each class, ``(..., n_vertices) -> (..., n_classes)``. NaN gives NaN.
+    """The scores of each class, ``(..., n_vertices) -> (..., n_classes)``.
 
+    A NaN takes its vertex's training mean. A signal with no value, or an infinity, gives NaN.
     A model that was trained on signals with several maps takes ``(..., n_maps, n_vertices)``.
     """
     require_single(model, Classifier, "model", "jgw.nn.fit")
@@ -78,24 +90,51 @@ def logits(model: Classifier, signal: ArrayLike) -> jax.Array:
     return _logits(model, signal)
 
 
-def predict(model: Classifier, signal: ArrayLike) -> jax.Array:
-    """The likeliest class, ``(..., n_vertices) -> (...)``; -1 for a signal that holds a NaN."""
+def predict(model: Classifier, signal: ArrayLike) -> Array:
+    """The likeliest class, ``(..., n_vertices) -> (...)``, as `fit` was given it.
+
+    NaN `logits` give -1, or None among classes that are not integers.
+    """
     scores = logits(model, signal)
-    return jnp.where(jnp.isnan(scores).any(axis=-1), -1, scores.argmax(axis=-1))
+    return (
+        named(scores[..., : len(model.classes)], model.classes)
+        if model.classes
+        else likeliest(scores)
+    )
 
 
-def accuracy(model: Classifier, signal: ArrayLike, labels: ArrayLike) -> jax.Array:
+def accuracy(model: Classifier, signal: ArrayLike, labels: Data) -> jax.Array:
     """The fraction of signals ``(..., n_vertices)`` whose label ``(...)`` `predict` gives."""
-    predicted, labels = predict(model, signal), jnp.asarray(labels)
-    if labels.shape != predicted.shape:
-        raise ValueError(f"labels has shape {labels.shape}, but must be {predicted.shape}.")
-    return jnp.mean(predicted == labels, dtype=model.mean.dtype)
+    scores = logits(model, signal)
+    if is_traced(labels):
+        given, predicted = jnp.asarray(labels), predict(model, signal)
+    else:
+        values, predicted = tables.by_rows(labels, "labels")[1], likeliest(scores)
+        shape = values.shape[: predicted.ndim] if isinstance(labels, list) else values.shape
+        names = items(values.reshape(-1, *values.shape[len(shape) :]))
+        given = jnp.asarray(number(names, model.classes or range(scores.shape[-1])).reshape(shape))
+    if given.shape != predicted.shape:
+        raise ValueError(f"labels has shape {given.shape}, but must be {predicted.shape}.")
+    return jnp.mean(predicted == given, dtype=model.mean.dtype)
+
+
+def number(labels: list, classes: Sequence[Hashable]) -> np.ndarray:
+    """The logit of each label. One that training never saw gets a number that is never right."""
+    if None in labels:
+        raise ValueError(
+            f"labels has a gap at signal {labels.index(None)}; drop unlabelled signals."
+        )
+    found = locate(labels, classes)
+    if len(found) and found.max() < 0:
+        raise ValueError(
+            f"labels holds {labels[0]!r}, but the classes are like {list(classes[:3])}."
+        )
+    return np.where(found < 0, len(classes), found).astype(np.int32)
 
 
 def as_input(model: Classifier, signals: jax.Array) -> jax.Array:
     """A batch of signals as the network sees it: standardised, ``(n, n_maps, n_vertices)``."""
-    mean, scale = (a.astype(signals.dtype).reshape(1, -1, 1) for a in (model.mean, model.scale))
-    return (signals.reshape(len(signals), mean.size, signals.shape[-1]) - mean) / scale
+    return standardize(signals, model.cleaning, model.mean, model.scale)
 
 
 @jax.jit

@@ -8,10 +8,11 @@ import jax
 import jax.numpy as jnp
 from flax.typing import PrecisionLike
 
-from jgw._core.checks import as_signal, scalar, whole
+from jgw._core.checks import scalar, whole
 from jgw._core.types import ArrayLike, Arrays
 from jgw.nn.layers import ChebConv, SpectralConv
 from jgw.nn.pooling import Hierarchy, max_pool, mean_pool
+from jgw.tables import as_signal
 
 __all__ = ["GraphCNN"]
 

@@ -10,12 +10,13 @@ import scipy.sparse as sp
 from jgw import spectral
 from jgw._core import sparse
 from jgw._core.blocks import along_vertices
-from jgw._core.checks import as_signal, one_of, require_single, scalar, whole
+from jgw._core.checks import one_of, require_single, scalar, whole
 from jgw._core.pytree import PyTree
 from jgw._core.types import ArrayLike
 from jgw.graph import Graph, coarsening
 from jgw.graph.core import require_graph
 from jgw.spectral import Basis, Chebyshev
+from jgw.tables import as_signal
 
 __all__ = ["Hierarchy", "Pooling", "hierarchy", "max_pool", "mean_pool"]
 

@@ -1,25 +1,31 @@
 """The host half of training: checked data, a hierarchy and the size of the run."""
 
 import dataclasses
-from collections.abc import Callable
-from typing import Any, Self
+from collections.abc import Callable, Hashable, Sequence
+from typing import Self
 
 import flax.linen as linen
 import jax
 import numpy as np
 import optax
 
-from jgw._core.checks import as_signal, is_labelled, whole
+from jgw import tables
+from jgw._core.arrays import for_device, items, real
+from jgw._core.checks import whole
+from jgw._core.classes import distinct
 from jgw._core.pytree import PyTree, static
 from jgw._core.types import Arrays, Data
-from jgw.graph import Graph, align
+from jgw.graph import Graph
 from jgw.graph.core import require_graph
+from jgw.nn.cleaning import Cleaning, measure
+from jgw.nn.model import number
 from jgw.nn.network import GraphCNN
 from jgw.nn.pooling import Hierarchy, hierarchy
 
 __all__ = ["Problem", "prepare"]
 
 BATCH_SIZE = 100
+MAX_NUMBERED = 1000  # integer classes below this are their own logits, whether all occur or not
 
 Optimizer = Callable[[optax.Schedule], optax.GradientTransformation]
 
@@ -33,6 +39,8 @@ class Problem(PyTree):
     validation: tuple[jax.Array, jax.Array] | None
     mean: jax.Array
     scale: jax.Array
+    cleaning: Cleaning
+    classes: tuple[Hashable, ...] = static()
     network: linen.Module = static()
     optimizer: Optimizer = static()
     epochs: int = static()
@@ -92,8 +100,8 @@ def prepare(
     Args:
         graph: a graph, or a `hierarchy` of your own making.
         signals: ``(n_signals, n_vertices)`` or ``(n_signals, n_maps, n_vertices)``. A NaN is
-            missing, and takes the training mean of its vertex.
-        labels: ``(n_signals,)`` classes, numbered from 0.
+            missing, and takes the training mean of its vertex. Signals with no value are dropped.
+        labels: ``(n_signals,)`` hashable classes.
         network: by default ``GraphCNN()``. Any Linen module that is called as `GraphCNN` is, and
             keeps no state but its parameters, will do if you also give the hierarchy.
         epochs: by default 10, or as many as make 300 steps.
@@ -110,38 +118,34 @@ def prepare(
     if not callable(optimizer):
         raise TypeError("optimizer must be a function of the learning rate, such as optax.adam.")
     levels = graph if isinstance(graph, Hierarchy) else _default_hierarchy(graph, network, seed)
-    x, y = _read(graph, levels.sizes[0], signals, labels)
-    seen = ~np.isnan(x)
-    if not seen.any(axis=(0, -1)).all():
-        raise ValueError("signals has a map that is NaN throughout; leave it out.")
-    per_map: dict[str, Any] = {"axis": (0, -1), "where": seen, "dtype": float}
-    shape = (-1, 1) if x.ndim == 3 else ()
-    mean, scale = (f(x, **per_map).astype(x.dtype).reshape(shape) for f in (np.mean, np.std))
-    counts = seen.sum(axis=0)
-    usual = np.where(counts, x.sum(axis=0, where=seen, dtype=float) / counts.clip(1), mean)
-
-    def filled(x: np.ndarray, y: np.ndarray) -> tuple[jax.Array, jax.Array]:
-        if x.shape[1:] != usual.shape:
-            raise ValueError(f"validation has signals of shape {x.shape[1:]}, not {usual.shape}.")
-        return jax.device_put((np.where(np.isnan(x), usual.astype(x.dtype), x), y))
-
-    if validation is not None:
-        validation = filled(*_read(graph, levels.sizes[0], *validation))
+    names = graph.names if isinstance(graph, Graph) else range(levels.sizes[0])
+    x, given = _read(names, signals, labels)
+    cleaning, mean, scale = measure(x)
+    classes = _classes(given)
     if isinstance(network, GraphCNN) and network.n_classes is None:
-        network = network.clone(n_classes=int(y.max()) + 1)
+        network = network.clone(n_classes=len(classes))
     sample = jax.ShapeDtypeStruct((1, mean.size, x.shape[-1]), x.dtype)
-    scores = jax.eval_shape(network.init_with_output, jax.random.key(0), levels, sample)[0]
-    if y.max() >= scores.shape[-1]:
+    n_logits = jax.eval_shape(network.init_with_output, jax.random.key(0), levels, sample)[0].shape[
+        -1
+    ]
+    if len(classes) > n_logits:
         raise ValueError(
-            f"labels go up to {y.max()}, but the network has {scores.shape[-1]} classes."
+            f"labels go up to {classes[-1]!r}, but the network has {n_logits} classes."
         )
+    classes = range(n_logits) if isinstance(classes, range) else classes
+
+    def filled(x: np.ndarray, given: list) -> tuple[jax.Array, jax.Array]:
+        if x.shape[1:] != (shape := cleaning.usual.shape):
+            raise ValueError(f"validation has signals of shape {x.shape[1:]}, not {shape}.")
+        return jax.device_put((np.where(np.isnan(x), cleaning.usual, x), number(given, classes)))
+
+    held_out = None if validation is None else filled(*_read(names, *validation))
     batch_size = min(whole(batch_size, "batch_size", 1), len(x))
     epochs = max(10, -(-300 // (len(x) // batch_size))) if epochs is None else epochs
     epochs = whole(epochs, "epochs", 1)
-    mean, scale = jax.device_put((mean, np.where(scale > 0, scale, 1)))
-    return Problem(
-        levels, *filled(x, y), validation, mean, scale, network, optimizer, epochs, batch_size
-    )
+    scaling: tuple = jax.device_put((mean, scale, cleaning))
+    structure: tuple = tuple(classes), network, optimizer, epochs, batch_size
+    return Problem(levels, *filled(x, given), held_out, *scaling, *structure)
 
 
 def _default_hierarchy(graph: Graph, network: linen.Module, seed: int) -> Hierarchy:
@@ -155,19 +159,9 @@ def _default_hierarchy(graph: Graph, network: linen.Module, seed: int) -> Hierar
     return hierarchy(graph, n_levels, steps=steps, dense=dense, seed=seed)
 
 
-def _read(
-    graph: Graph | Hierarchy, n_vertices: int, signals: Any, labels: Any
-) -> tuple[np.ndarray, np.ndarray]:
-    if (
-        hasattr(signals, "columns")
-        and is_labelled(labels)
-        and list(labels.keys()) != list(signals.index)
-    ):
-        labels = [labels[row] for row in signals.index]
-    labels = list(labels.values()) if isinstance(labels, dict) else labels
-    if isinstance(graph, Graph):
-        signals = align(graph, signals, name="signals")
-    x, y = np.asarray(as_signal(signals, n_vertices, "signals")), np.asarray(labels)
+def _read(names: Sequence[Hashable], signals: Data, labels: Data) -> tuple[np.ndarray, list]:
+    """The signals that have any value, and their labels."""
+    x = for_device(real(tables.by_columns(names, signals, "signals"), "signals"), "signals")
     if x.ndim not in (2, 3) or x.size == 0:
         raise ValueError(
             f"signals has shape {x.shape}, but must be (n_signals, n_vertices) or "
@@ -175,14 +169,22 @@ def _read(
         )
     if np.isinf(x).any():
         raise ValueError("signals holds an infinity; mark a missing value with NaN.")
-    if y.shape != x.shape[:1]:
+    y = tables.by_rows_of(signals, labels, "labels", names)
+    if y.shape[:1] != x.shape[:1] or (y.ndim > 1 and hasattr(labels, "shape")):
         raise ValueError(f"labels has shape {y.shape}, but must be ({len(x)},), one per signal.")
-    if (
-        y.dtype.kind not in "biuf"
-        or not (np.isfinite(y) & (y >= 0) & (y == np.round(1.0 * y))).all()
-    ):
+    empty = np.isnan(x).reshape(len(x), -1).all(axis=1)
+    return (x[~empty], items(y[~empty])) if empty.any() and not empty.all() else (x, items(y))
+
+
+def _classes(labels: list) -> Sequence[Hashable]:
+    classes: tuple = distinct([label for label in labels if label is not None], "labels")
+    if not classes:
+        raise ValueError("labels has no class at all; drop unlabelled signals.")
+    if {type(each) for each in classes} != {int}:
+        return classes
+    if classes[:2] == (-1, 0):
         raise ValueError(
-            "labels must be whole numbers from 0; drop unlabelled signals, and number the classes "
-            "with np.unique(labels, return_inverse=True)."
+            "labels holds -1 beside 0, where it often means unlabelled; drop unlabelled signals, "
+            "or add 1 if it is a class."
         )
-    return x, y.astype(np.int32)
+    return range(classes[-1] + 1) if 0 <= classes[0] <= classes[-1] < MAX_NUMBERED else classes

@@ -23,6 +23,8 @@ __all__ = ["train"]
 
 LEARNING_RATE = 6e-3
 SMOOTHING = 0.1
+SETTLED = 0.02  # of the first loss: a last epoch that gains less has converged
+BEYOND_CHANCE = 0.97  # of the loss of guessing by the classes' shares, which noise alone can reach
 
 
 class _Settings(NamedTuple):
@@ -93,8 +95,18 @@ def check_options(learning_rate: Scalar, smoothing: Scalar, seed: int | jax.Arra
 
 
 def _classifier(problem: Problem, state: _State) -> Classifier:
+    numbered = (
+        problem.classes == tuple(range(len(problem.classes))) and type(problem.classes[0]) is int
+    )
     return Classifier(
-        problem.hierarchy, state.params, problem.mean, problem.scale, state.report, problem.network
+        problem.hierarchy,
+        state.params,
+        problem.mean,
+        problem.scale,
+        state.report,
+        problem.network,
+        problem.cleaning,
+        () if numbered else problem.classes,
     )
 
 
@@ -149,10 +161,15 @@ def _epoch(problem: Problem, settings: _Settings, state: _State, mesh: Mesh | No
 
     loss, accuracies = losses.mean(), report.accuracies
     losses = report.losses.at[epoch].set(loss)
+    converged = (loss < losses[0]) & (abs(losses[epoch - 1] - loss) < SETTLED * losses[0])
+    shares = jnp.bincount(problem.labels, length=len(problem.classes)) / len(problem.labels)
+    guess = optax.smooth_labels(shares, settings.smoothing)
+    converged &= loss < BEYOND_CHANCE * jax.scipy.special.entr(guess).sum()
     if problem.validation is not None:
-        score = accuracy(model.replace(params=params), *problem.validation)
+        signals, labels = problem.validation
+        score = accuracy(model.replace(params=params, classes=()), signals, labels)
         accuracies = accuracies.at[epoch].set(score)
-    converged = (loss < losses[0]) & (abs(losses[epoch - 1] - loss) < 0.02 * losses[0])
+        converged &= score > (labels == guess.argmax()).mean()
     report = Report(loss, report.iterations + shape[0], converged, losses, accuracies)
     return _State(params, moments, report)
 

@@ -8,10 +8,10 @@ import matplotlib.pyplot as plt
 import numpy as np
 from matplotlib.axes import Axes
 
-from jgw import spectral
-from jgw._core.checks import as_signal, whole
-from jgw._core.types import ArrayLike
-from jgw.graph import Graph, from_adjacency
+from jgw import spectral, tables
+from jgw._core.checks import whole
+from jgw._core.types import Data
+from jgw.graph import Graph, align, from_adjacency
 from jgw.graph.core import position_of
 from jgw.plot.signals import Style, axes, layout, signal
 from jgw.spectral.filters import Domain, Response
@@ -58,7 +58,7 @@ def footprint(
     ax: Axes | None = None,
     **style: Style,
 ) -> Axes:
-    """Draw what a filter makes of an impulse at ``vertex``: its label, or else its position.
+    """Draw what a filter makes of an impulse at ``vertex``, named as in `jgw.graph.subgraph`.
 
     ``style`` is passed to `signal`.
     """
@@ -70,7 +70,7 @@ def footprint(
 
 def feature_maps(
     graph: Graph,
-    maps: ArrayLike,
+    maps: Data,
     *,
     hierarchy: "Hierarchy | None" = None,
     ax: Panels | None = None,
@@ -85,9 +85,10 @@ def feature_maps(
         ax: an array of axes, which get the first maps. By default all are drawn, eight in a row.
         **style: passed to `signal`.
     """
-    if hierarchy is not None and np.shape(maps)[-1] in hierarchy.sizes:
-        graph = _level(graph, hierarchy, hierarchy.sizes.index(np.shape(maps)[-1]))
-    maps = np.asarray(as_signal(maps, graph.n_vertices, "maps"))
+    width = tables.cells(maps).shape[-1]
+    if hierarchy is not None and width in hierarchy.sizes:
+        graph = _level(graph, hierarchy, hierarchy.sizes.index(width))
+    maps = align(graph, maps, name="maps")
     if maps.ndim != 2:
         raise ValueError(f"maps has shape {maps.shape}; pick the maps of one signal.")
     if ax is None:

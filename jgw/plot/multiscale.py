@@ -43,7 +43,7 @@ def basis_function(
 ) -> Axes:
     """Draw the basis function of the region that holds ``vertex`` at ``level``.
 
-    ``vertex`` is a label, or else a position.
+    ``vertex`` is a label, or a position if none of the graph's labels is a number.
     ``kind`` is ``"scaling"``, or ``"wavelet"`` for the first wavelet that refines the region. If
     the region passes down whole, that wavelet lies at a finer level, which the title gives.
     """

@@ -7,7 +7,11 @@ import numpy as np
 from matplotlib.axes import Axes
 
 import jgw
+from jgw import tables
+from jgw._core.arrays import items, real
 from jgw._core.checks import require_single, whole
+from jgw._core.classes import distinct
+from jgw._core.labels import locate
 from jgw._core.pytree import PyTree
 from jgw._core.types import ArrayLike, Data
 from jgw.graph import Graph, align
@@ -30,11 +34,13 @@ def classes(
     if isinstance(model, PyTree):
         require_single(model, jgw.embedding.Classifier, "model", "jgw.embedding.fit")
         ids, colors = (
-            np.array(model.classes),
+            model.classes,
             np.where(model.reached, np.argmax(model.logits, axis=-1), np.nan),
         )
     else:
-        ids, colors = np.unique(align(graph, model, name="model"), return_inverse=True)
+        given = items(tables.by_rows(model, "model", graph.names)[1])
+        ids = distinct([label for label in given if label is not None], "model")
+        colors = np.where((found := locate(given, ids)) < 0, np.nan, found)
     return signal(graph, colors, ax=ax, title=title, colorbar=False, **_palette(len(ids)))
 
 
@@ -60,9 +66,11 @@ def embedding(
     colors, size = np.argmax(model.logits, axis=-1)[shown], np.clip(1e4 / len(rows), 1, 30)
     ax.scatter(x, y, c=colors, s=size, linewidths=0, rasterized=True, **style)
     if labels is not None:
-        given = align(graph, labels, fill=-1, name="labels")[shown]
-        known = np.isin(given, model.classes)
-        colors = np.searchsorted(model.classes, given[known])
+        colors = locate(
+            items(tables.by_rows(labels, "labels", graph.names, np.nan)[1]), model.classes
+        )[shown]
+        known = colors >= 0
+        colors = colors[known]
         ax.scatter(x[known], y[known], c=colors, s=110, marker="*", edgecolors="k", **style)
     ax.set(xticks=[], yticks=[], title=title or ax.get_title())
     return ax
@@ -92,7 +100,7 @@ def basins(
             "see jgw.plot.images."
         )
     clean = np.asarray(model.patterns + model.mean[None])
-    starts = np.zeros((0, 2)) if noisy is None else noisy
+    starts = np.zeros((0, 2)) if noisy is None else align(model, noisy, name="noisy")
     paths = np.asarray(jgw.basins.trajectory(model, starts, step=0.1))
     paths = paths.reshape(-1, *paths.shape[-2:])
     extent, margin = np.vstack([clean, paths[:, 0]]), float(model.bandwidth)
@@ -126,7 +134,7 @@ def images(
 
     The grey scale spans the first row. ``style`` goes to matplotlib's ``imshow``.
     """
-    stack = np.asarray(list(rows.values()), dtype=float)
+    stack = real([tables.cells(row) for row in rows.values()], "rows")
     if stack.ndim != 3 or stack.shape[2] != np.prod(shape):
         raise ValueError(f"each row has shape {stack.shape[1:]}, not (n_images, {np.prod(shape)}).")
     style = {"cmap": "gray", "vmin": np.nanmin(stack[0]), "vmax": np.nanmax(stack[0])} | style

@@ -9,6 +9,7 @@ from matplotlib.cm import ScalarMappable
 from matplotlib.collections import PolyCollection
 from matplotlib.colors import CenteredNorm
 
+from jgw._core.arrays import real
 from jgw._core.types import Data
 from jgw.graph import Graph, align
 from jgw.graph.core import require_graph
@@ -46,7 +47,11 @@ def signal(
         **style: passed to matplotlib, such as ``cmap``, ``vmin`` and ``vmax``.
     """
     require_graph(graph)
-    values = np.zeros(graph.n_vertices) if signal is None else align(graph, signal, name="signal")
+    values = (
+        np.zeros(graph.n_vertices)
+        if signal is None
+        else real(align(graph, signal, name="signal"), "signal")
+    )
     if values.ndim != 1:
         raise ValueError(f"signal has shape {values.shape}; pick one signal to draw.")
     if centered:

@@ -7,11 +7,12 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from jgw._core.checks import as_floats, as_signal, is_traced, require_single
+from jgw._core.checks import is_traced, require_single
 from jgw._core.types import ArrayLike
 from jgw.spectral import polynomials
 from jgw.spectral.fourier import Basis, gft, igft
 from jgw.spectral.polynomials import Chebyshev
+from jgw.tables import as_floats, as_signal
 
 __all__ = ["analysis", "filter", "gains", "synthesis"]
 

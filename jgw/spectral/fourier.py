@@ -4,11 +4,12 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from jgw._core.checks import as_floats, as_signal, require_single
+from jgw._core.checks import require_single
 from jgw._core.pytree import PyTree, static
 from jgw._core.types import ArrayLike
 from jgw.graph import Graph, eigenpairs, laplacian
 from jgw.graph.laplacians import positive_degrees
+from jgw.tables import as_floats, as_signal
 
 __all__ = ["Basis", "basis", "convolve", "gft", "igft"]
 

@@ -8,11 +8,13 @@ import jax.numpy as jnp
 import numpy as np
 
 from jgw._core.blocks import map_blocks
-from jgw._core.checks import as_signal, in_range, is_traced, pass_nan, scalar, whole
+from jgw._core.checks import in_range, is_traced, pass_nan, scalar, whole
 from jgw._core.selection import largest
 from jgw._core.types import ArrayLike, Scalar
-from jgw.wavelets.model import Wavelets, size_of
+from jgw.tables import as_floats, as_signal
+from jgw.wavelets.model import Wavelets, finite_signal, size_of
 from jgw.wavelets.multiscale import analysis, synthesis
+from jgw.wavelets.transform.plan import fingerprint
 
 __all__ = ["Compact", "compress", "decode", "encode", "error_curve", "relative_error"]
 
@@ -26,6 +28,8 @@ class Compact(NamedTuple):
     """``(..., k)`` positions among the coefficients, ascending."""
     values: jax.Array
     """``(..., k)`` their values."""
+    model: jax.Array | None = None
+    """A checksum of the transform that made them, which `decode` compares with its own."""
 
 
 def compress(w: Wavelets, signal: ArrayLike, keep: Scalar = 0.1, *, refine: int = 0) -> jax.Array:
@@ -49,7 +53,7 @@ def compress(w: Wavelets, signal: ArrayLike, keep: Scalar = 0.1, *, refine: int 
     >>> compress(w, [1.0, 3.0, 6.0, 6.0], keep=0.5)
     Array([2., 2., 6., 6.], dtype=float32)
     """
-    return _compress(w, as_signal(signal, size_of(w)), _fraction(keep), whole(refine, "refine", 0))
+    return _compress(w, finite_signal(w, signal), _fraction(keep), whole(refine, "refine", 0))
 
 
 def encode(w: Wavelets, signal: ArrayLike, keep: float = 0.1, *, refine: int = 0) -> Compact:
@@ -59,20 +63,23 @@ def encode(w: Wavelets, signal: ArrayLike, keep: float = 0.1, *, refine: int = 0
     """
     if is_traced(keep):
         raise TypeError("keep sets the shape of the result, so it cannot be traced; use compress.")
-    signal = as_signal(signal, size_of(w))
+    signal = finite_signal(w, signal)
     with jax.ensure_compile_time_eval():
         k = int(_count(w, _fraction(keep)))
     return _encode(w, signal, k, whole(refine, "refine", 0))
 
 
 def decode(w: Wavelets, compact: Compact) -> jax.Array:
-    """The signals ``(..., n_vertices)`` of an `encode` result."""
+    """The signals ``(..., n_vertices)`` of an `encode` result, which ``w`` must have made."""
     size_of(w)
-    indices, values = compact
+    indices, values, model = Compact(*compact)
     if not is_traced(indices):
         in_range(np.max(indices, initial=0), "the highest index", 0, w.n_vertices - 1)
         in_range(np.min(indices, initial=0), "the lowest index", 0)
-    return _decode(w, jnp.asarray(indices), jnp.asarray(values))
+    signals, same = _decode(w, jnp.asarray(indices), as_floats(values, "values"), model)
+    if not is_traced(same) and not same:
+        raise ValueError("compact was encoded by other wavelets than w; decode it with those.")
+    return signals
 
 
 def relative_error(signal: ArrayLike, estimate: ArrayLike) -> jax.Array:
@@ -95,7 +102,7 @@ def error_curve(w: Wavelets, signal: ArrayLike, keeps: ArrayLike, *, refine: int
     The result has the shape of ``keeps``, the fractions to try.
     """
     keeps = jnp.asarray(in_range(keeps, "keeps", 0, 1, hint=PERCENT))
-    return _error_curve(w, as_signal(signal, size_of(w)), keeps, whole(refine, "refine", 0))
+    return _error_curve(w, finite_signal(w, signal), keeps, whole(refine, "refine", 0))
 
 
 def _fraction(keep: Scalar) -> Scalar:
@@ -164,15 +171,17 @@ def _encode(w: Wavelets, signal: jax.Array, k: int, refine: int) -> Compact:
     kept, coeffs = _sparse_coeffs(w, signal.reshape(-1, w.n_vertices), k, refine)
     indices = jax.vmap(partial(jnp.flatnonzero, size=k))(kept)
     shape = (*signal.shape[:-1], k)
-    return Compact(indices.reshape(shape), jnp.take_along_axis(coeffs, indices, 1).reshape(shape))
+    values = jnp.take_along_axis(coeffs, indices, 1)
+    return Compact(indices.reshape(shape), values.reshape(shape), fingerprint(w.transform))
 
 
 @jax.jit
-def _decode(w: Wavelets, indices: jax.Array, values: jax.Array) -> jax.Array:
+def _decode(w: Wavelets, indices: jax.Array, values: jax.Array, model: jax.Array | None) -> tuple:
+    same = jnp.all(model is None or model == fingerprint(w.transform))
     zeros = jnp.zeros((*values.shape[:-1], w.n_vertices), values.dtype)
     valid = ((indices >= 0) & (indices < w.n_vertices)).all(axis=-1, keepdims=True)
     coeffs = jnp.put_along_axis(zeros, indices, values, axis=-1, inplace=False)
-    return synthesis(w, jnp.where(valid, coeffs, jnp.nan))
+    return synthesis(w, jnp.where(valid & same, coeffs, jnp.nan)), same
 
 
 @partial(jax.jit, static_argnames="refine")

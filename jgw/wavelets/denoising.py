@@ -6,9 +6,9 @@ import jax
 import jax.numpy as jnp
 
 from jgw._core.blocks import map_blocks
-from jgw._core.checks import as_signal, in_range, one_of, pass_nan
+from jgw._core.checks import in_range, one_of, pass_nan
 from jgw._core.types import ArrayLike, Scalar
-from jgw.wavelets.model import Wavelets, size_of
+from jgw.wavelets.model import Wavelets, finite_signal
 from jgw.wavelets.multiscale import analysis, level_sums, synthesis
 
 __all__ = ["denoise", "noise_level"]
@@ -47,13 +47,13 @@ def denoise(
                 "threshold needs rule='soft' or rule='hard'; the Wiener rule has none."
             )
         threshold = in_range(threshold, "threshold", 0)
-    signal = as_signal(signal, size_of(w))
+    signal = finite_signal(w, signal)
     return _denoise(w, signal, per_signal(sigma, signal), threshold, rule)
 
 
 def noise_level(w: Wavelets, signal: ArrayLike) -> jax.Array:
     """The likeliest deviation of white noise in each signal, ``(..., n_vertices) -> (...)``."""
-    return _noise_level(w, as_signal(signal, size_of(w)))
+    return _noise_level(w, finite_signal(w, signal))
 
 
 def per_signal(sigma: ArrayLike | None, signal: jax.Array) -> jax.Array | None:

@@ -7,10 +7,11 @@ import jax
 import jax.numpy as jnp
 from jax.scipy.sparse.linalg import cg
 
-from jgw._core.checks import as_signal, is_traced, one_of, scalar, whole
+from jgw._core.checks import is_traced, one_of, scalar, whole
 from jgw._core.types import ArrayLike, Scalar
+from jgw.tables import as_signal
 from jgw.wavelets.denoising import per_signal
-from jgw.wavelets.model import Wavelets, size_of
+from jgw.wavelets.model import Wavelets, finite_signal
 from jgw.wavelets.multiscale import levels, synthesis
 
 __all__ = ["Inpainted", "inpaint"]
@@ -24,7 +25,10 @@ class Inpainted(NamedTuple):
     signal: jax.Array
     """``(..., n_vertices)`` the completed signals."""
     reached: jax.Array
-    """``(..., n_vertices)`` False in components with no observed vertex, which are guesses."""
+    """``(..., n_vertices)`` False in components with no observed vertex.
+
+    Those are guessed from the training signals, and are NaN without any.
+    """
     converged: jax.Array
     """``(...)`` whether the solver met its tolerance."""
 
@@ -60,12 +64,12 @@ def inpaint(
         The completed signals, ``(..., n_vertices)``.
     """
     one_of(method, "method", ["gaussian", "lasso"])
-    signal = as_signal(signal, size_of(w))
+    signal = finite_signal(w, signal)
     if missing is not None:
         missing = as_signal(missing, w.n_vertices, "missing")
         if missing.shape not in (signal.shape[-1:], signal.shape):
             raise ValueError(f"missing has shape {missing.shape}, but signal has {signal.shape}.")
-        if not is_traced(missing) and (missing * (1 - missing)).any():
+        if not is_traced(missing) and (abs(missing * (1 - missing)) > 0).any():
             raise ValueError(
                 "missing must hold only booleans, or 0 and 1; it is not a list of ids."
             )
@@ -99,6 +103,8 @@ def _inpaint(
             estimate, converged = _lasso(w, x, seen, penalty, active, max_iter)
         exact = seen if sigma is None else seen & (sigma == 0)
         reached = jnp.zeros_like(seen).at[w.tree.component].max(seen)[w.tree.component]
+        if not w.n_signals:  # then nothing at all is known of an unobserved component
+            estimate = jnp.where(reached, estimate, jnp.nan)
         return Inpainted(jnp.where(exact, x, estimate), reached, converged)
 
     rows = (-1, w.n_vertices)

@@ -7,9 +7,10 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from jgw._core.checks import require_single
+from jgw._core.checks import no_infinity, require_single
 from jgw._core.pytree import PyTree, static
-from jgw._core.types import Arrays
+from jgw._core.types import ArrayLike, Arrays
+from jgw.tables import as_signal
 from jgw.wavelets.transform.links import Links, Weights
 from jgw.wavelets.transform.plan import Plan, Transform, derive, place
 from jgw.wavelets.transform.tree import Tree
@@ -156,6 +157,11 @@ def size_of(w: Wavelets) -> int:
     """The number of vertices of ``w``, which must be one model."""
     require_single(w, Wavelets, "w", "jgw.wavelets.fit")
     return w.n_vertices
+
+
+def finite_signal(w: Wavelets, signal: ArrayLike) -> jax.Array:
+    """The signals of a task, in which NaN is missing and an infinity is an error."""
+    return no_infinity(as_signal(signal, size_of(w)), "signal")
 
 
 def unlifted(tree: Tree, links: Links, method: str) -> Wavelets:

@@ -13,8 +13,9 @@ import jax.numpy as jnp
 import numpy as np
 
 from jgw._core.blocks import along_vertices
-from jgw._core.checks import as_signal, in_range, pass_nan, scalar, whole
+from jgw._core.checks import in_range, pass_nan, scalar, whole
 from jgw._core.types import ArrayLike, Scalar
+from jgw.tables import as_signal
 from jgw.wavelets.model import Wavelets, size_of
 from jgw.wavelets.transform import plan
 from jgw.wavelets.transform.plan import Transform
@@ -115,24 +116,31 @@ def level_sums(w: Wavelets, values: jax.Array) -> jax.Array:
     return jnp.moveaxis(sums[level], 0, -1)
 
 
+# A constant has no details. So both directions set each signal's level aside, and rounding is
+# relative to its variation rather than to its offset.
+
+
 @jax.jit
 def _analysis(t: Transform, signal: jax.Array) -> jax.Array:
-    return along_vertices(
-        lambda t, x: plan.analyze(t, plan.by_region(t, x)),
-        t,
-        signal,
-        adjoint=lambda t, c: plan.by_vertex(t, plan.analyze_transposed(t, c)),
-    )
+    def kernel(t: Transform, x: jax.Array) -> jax.Array:
+        return plan.analyze(t, plan.by_region(t, x) - x[:1]).at[:1].add(x[:1])
+
+    def adjoint(t: Transform, c: jax.Array) -> jax.Array:
+        return plan.by_vertex(t, plan.analyze_transposed(t, c))
+
+    return along_vertices(kernel, t, signal, adjoint=adjoint)
 
 
 @jax.jit
 def _synthesis(t: Transform, coeffs: jax.Array) -> jax.Array:
-    return along_vertices(
-        lambda t, c: plan.by_vertex(t, plan.synthesize(t, c)),
-        t,
-        coeffs,
-        adjoint=lambda t, x: plan.synthesize_transposed(t, plan.by_region(t, x)),
-    )
+    def kernel(t: Transform, c: jax.Array) -> jax.Array:
+        details = jnp.where(jnp.arange(len(c))[:, None] == 0, 0, c)
+        return plan.by_vertex(t, plan.synthesize(t, details)) + c[:1]
+
+    def adjoint(t: Transform, x: jax.Array) -> jax.Array:
+        return plan.synthesize_transposed(t, plan.by_region(t, x))
+
+    return along_vertices(kernel, t, coeffs, adjoint=adjoint)
 
 
 @partial(jax.jit, static_argnames="level")

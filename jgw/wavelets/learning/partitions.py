@@ -7,6 +7,7 @@ region at that level, from the root (level 1) down to the single vertices.
 import numpy as np
 import scipy.sparse as sp
 
+from jgw._core.arrays import items
 from jgw._core.checks import first
 from jgw._core.groups import contract, means
 from jgw._core.types import Data
@@ -19,7 +20,7 @@ __all__ = ["by_pairing", "by_two_means", "read_partition"]
 def read_partition(graph: Graph, tree: Data) -> np.ndarray:
     """Check a user's nested labels, and add the root and the vertices if they are left out."""
     labels = align(graph, tree, name="tree").reshape(-1, graph.n_vertices)
-    if (labels != labels).any():
+    if None in items(labels.ravel()) if labels.dtype == object else (labels != labels).any():
         raise ValueError("tree holds NaN, but every vertex needs a region at every level.")
     levels = [np.zeros(graph.n_vertices, int)]
     for i, row in enumerate([*labels, np.arange(graph.n_vertices)]):

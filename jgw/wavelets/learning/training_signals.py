@@ -5,7 +5,9 @@ from typing import NamedTuple
 import jax.numpy as jnp
 import numpy as np
 
+from jgw._core.arrays import real
 from jgw._core.checks import first
+from jgw._core.outliers import wild
 from jgw._core.types import Arrays, Data
 from jgw.graph import Graph, align
 from jgw.wavelets.learning.smooth_prior import diffused_noise, solve_laplacian
@@ -50,19 +52,17 @@ def for_adaptive(graph: Graph, signals: np.ndarray, rng: np.random.Generator) ->
 def read_signals(graph: Graph, signals: Data | None) -> np.ndarray:
     """``(n_signals, n_vertices)`` in float64, with each NaN filled from the values around it.
 
-    Constant signals have no details to learn from, and are left out.
+    A wild reading counts as missing. Constant signals have no details to learn from, and are
+    left out.
     """
     if signals is None:
         return np.zeros((0, graph.n_vertices))
-    values = align(graph, signals, name="signals")
-    if values.dtype.kind == "c":
-        raise TypeError(
-            "signals is complex; pass its real and imaginary parts as separate signals."
-        )
+    values = real(align(graph, signals, name="signals"), "signals")
     values = values.astype(float).reshape(-1, graph.n_vertices)
     if (cell := first(np.isinf(values))) is not None:
         signal, vertex = divmod(cell, graph.n_vertices)
         raise ValueError(f"signal {signal} is infinite at vertex {vertex}; use NaN for missing.")
+    values[wild(values)] = np.nan
     missing = np.isnan(values)
     if missing.size and missing.all():
         raise ValueError("signals is all NaN; leave it out to train on the smooth prior.")

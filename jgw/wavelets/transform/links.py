@@ -27,6 +27,9 @@ __all__ = ["Links", "Weights", "eliminate_parents", "find_links", "update_entrie
 # swamped and lose its digits, so it gets no link. The paper has no such limit.
 MAX_RATIO = 100
 
+# Without a width, links grow faster than the vertices. Past both of these a fit takes hours.
+MAX_LINKS, MAX_LINKS_A_VERTEX = 1_000_000, 50
+
 
 class Links(NamedTuple):
     """Where P is not zero: ascending by detail, and each detail's link to its parent first."""
@@ -71,13 +74,21 @@ def find_links(
     """
     adjacency = contract(graph.adjacency, np.argsort(tree.vertex))
     features, volume = features[tree.vertex], np.asarray(tree.volume)
-    rows, columns = [], []
+    rows, columns, n_links = [], [], 0
     for n_coarse, parent in tree.merges():
         child_volume = volume[n_coarse:]
         features = means(features, parent, weights=volume)
         volume, adjacency = np.bincount(parent, volume), contract(adjacency, parent)
         parents, details = parent[n_coarse:], np.arange(n_coarse, len(parent), dtype=np.int32)
-        row, column = _within(adjacency, hops, width, features)[parents].tocoo().coords
+        near = _within(adjacency, hops, width, features)
+        n_links += np.diff(near.indptr)[parents].sum(dtype=int)
+        if width is None and n_links > max(MAX_LINKS, MAX_LINKS_A_VERTEX * graph.n_vertices):
+            raise ValueError(
+                f"the graph's hubs or density would give over {n_links:,} links, past the limit of "
+                f"{MAX_LINKS:,} or {MAX_LINKS_A_VERTEX} a vertex; pass width=16, "
+                "or use the default method."
+            )
+        row, column = near[parents].tocoo().coords
         stable = child_volume[row] <= MAX_RATIO * volume[column]
         first = np.searchsorted(row[stable], np.arange(len(parents)))
         rows.append(np.insert(details[row[stable]], first, details))

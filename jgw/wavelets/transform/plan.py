@@ -9,6 +9,7 @@ It serves two routes, of which JAX picks one when it lowers:
 The kernels take ``(n_vertices, n_signals)``, with the vertices in the order of ``tree.vertex``.
 """
 
+import zlib
 from functools import partial
 from itertools import pairwise
 from typing import NamedTuple, Self
@@ -41,6 +42,7 @@ __all__ = [
     "colors",
     "derive",
     "extents",
+    "fingerprint",
     "place",
     "synthesize",
     "synthesize_transposed",
@@ -69,6 +71,7 @@ class Plan(PyTree):
     by_coarse: Array  # (n_links,) each level's links, in the order of their coarse regions
     children: Array  # level after level, the regions in the order of their parents
     share: Array  # level after level, each region's part of its parent's volume
+    checksums: jax.Array  # (2,) of the tree with its links, and of the weights
     forward: Chunks
     backward: Chunks  # the transpose, laid out by rows again: gathering beats scattering
     link_starts: tuple[int, ...] = static()  # the first link of each level, root first, then all
@@ -122,6 +125,9 @@ def derive(tree: Tree, links: Links) -> Plan:
     shears, places, _ = lay_out(backward)
     places = places[::-1]
     mirrored = Chunks(shears, by_link(places[3::STEPS], True), by_link(places[2::STEPS], False))
+    checksum = zlib.crc32(np.asarray(tree.volume, np.float32).tobytes())
+    for indices in tree.vertex, tree.parent, detail, region:
+        checksum = zlib.crc32(np.ascontiguousarray(indices, np.int32).data, checksum)
     arrays: dict[str, Arrays] = {
         "of_vertex": np.argsort(tree.vertex),
         "depth_first": _depth_first(tree),
@@ -131,6 +137,7 @@ def derive(tree: Tree, links: Links) -> Plan:
         "by_coarse": by_coarse,
         "children": np.concatenate(children[::-1]),
         "share": np.concatenate(share[::-1]),
+        "checksums": np.array([checksum, 0], np.uint32),
         "forward": chunks,
         "backward": mirrored,
     }
@@ -140,12 +147,17 @@ def derive(tree: Tree, links: Links) -> Plan:
 
 def place(plan: Plan, new: Weights) -> tuple[Weights, Plan]:
     """``new`` with each parent's weight eliminated, and the plan that holds those weights."""
-    weights, *tables = _place(plan, new)
+    weights, checksums, *tables = _place(plan, new)
     forward, backward = (
         chunks._replace(shears=chunks.shears.replace(weights=table))
         for chunks, table in zip((plan.forward, plan.backward), tables, strict=True)
     )
-    return weights, plan.replace(forward=forward, backward=backward)
+    return weights, plan.replace(checksums=checksums, forward=forward, backward=backward)
+
+
+def fingerprint(t: Transform) -> jax.Array:
+    """A number that tells this transform from others, and survives a file and a change of dtype."""
+    return t.plan.checksums[0] ^ t.plan.checksums[1]
 
 
 def by_region(t: Transform, x: jax.Array) -> jax.Array:
@@ -377,11 +389,19 @@ def _shear(shears: Shears, x: jax.Array, inverse: bool, reversible: bool) -> jax
 
 
 @jax.jit  # A jitted function copies what it returns, so it returns only what has changed.
-def _place(plan: Plan, new: Weights) -> tuple[Weights, jax.Array, jax.Array]:
+def _place(plan: Plan, new: Weights) -> tuple:
     chex.assert_equal_shape([*new, plan.ratio])
     weights = Weights(*(eliminate_parents(a.astype(plan.ratio.dtype), plan.to_parent) for a in new))
     on_integrals = _on_integrals(weights, plan.ratio)
-    return weights, _table(plan.forward, *on_integrals), _table(plan.backward, *on_integrals)
+    tables = _table(plan.forward, *on_integrals), _table(plan.backward, *on_integrals)
+
+    # The parents' weights are sums, whose rounding may differ between devices, so they stay out.
+    index = jnp.arange(len(plan.ratio), dtype=jnp.uint32)
+    values = jax.lax.stop_gradient(jnp.stack(weights)).astype(jnp.float32)
+    counted = (plan.to_parent != index.astype(jnp.int32))[None] & (values != 0)
+    bits = jnp.where(counted, jax.lax.bitcast_convert_type(values, jnp.uint32), 0)
+    checksum = ((3 * bits[0] + bits[1]) * (2 * index + 1)).sum(dtype=jnp.uint32)
+    return weights, plan.checksums.at[1].set(checksum), *tables
 
 
 def _table(chunks: Chunks, predict: jax.Array, update: jax.Array) -> jax.Array:

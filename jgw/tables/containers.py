@@ -1,0 +1,185 @@
+"""Each library's labelled containers, opened as one kind of table and rebuilt from it."""
+
+import re
+import sys
+from collections.abc import Callable, Hashable, Mapping, Sequence
+from typing import NamedTuple
+
+import jax
+import numpy as np
+
+from jgw._core.arrays import items, plain, stack
+from jgw._core.labels import locate
+from jgw._core.types import Arrays
+
+__all__ = ["Table", "holds_tables", "open_table"]
+
+Names = Sequence[Hashable]
+
+_UNNAMED = re.compile(r"column_(\d+)")  # what polars calls the columns of a bare array
+
+
+class Table(NamedTuple):
+    """A labelled container, whatever its library. A series is a table of one row."""
+
+    keys: list  # the label of each column
+    columns: Sequence[np.ndarray] | np.ndarray
+    rows: list | None  # the label of each row, if rows have any
+    rebuild: Callable[[np.ndarray, np.ndarray], Arrays]  # a copy with some columns replaced
+    is_series: bool = False  # whether the keys name single entries, which may be vectors
+
+    def take(self, places: Sequence[int] | np.ndarray) -> np.ndarray:
+        """The columns at ``places``, along the last axis."""
+        if isinstance(self.columns, np.ndarray):
+            return np.moveaxis(plain(self.columns[np.asarray(places, int)]), 0, -1)
+        return np.moveaxis(stack(self.columns[i] for i in places), 0, -1)
+
+
+def holds_tables(data: object) -> bool:
+    """Whether ``data`` is a list of labelled rows."""
+    if not isinstance(data, list | tuple):
+        return False
+    return any(
+        open_table(item) is not None for item in {type(item): item for item in data}.values()
+    )
+
+
+def _is(data: object, library: str, kind: str) -> bool:
+    return library in sys.modules and isinstance(data, getattr(sys.modules[library], kind))
+
+
+def open_table(data: Arrays, labels: Names | None = None, *, by_rows: bool = False) -> Table | None:
+    """``data`` as a table, or None if it has no labels. ``labels`` helps to find their axis."""
+    if isinstance(data, np.ndarray) and data.dtype.names:
+        return _open_records(data)
+    if isinstance(data, np.ndarray | np.generic | jax.Array | list | tuple | float | int | str):
+        return None
+    if _is(data, "xarray", "Dataset"):
+        raise TypeError("a Dataset holds several arrays; pass one, or data.to_dataarray().")
+    if _is(data, "xarray", "DataArray"):
+        return _open_xarray(data, labels, by_rows)
+    if isinstance(data, Mapping):
+        return _open_mapping(data)
+    if _is(data, "pandas", "Series") or _is(data, "pandas", "DataFrame"):
+        return _open_pandas(data)
+    return _open_frame(data)
+
+
+def _open_mapping(data: Mapping) -> Table:
+    values = list(data.values())
+
+    def rebuild(places: np.ndarray, new: np.ndarray) -> dict:
+        keys = list(data)
+        return dict(data) | {keys[i]: part for i, part in zip(places, new, strict=True)}
+
+    if holds_tables(values):  # a dict of series, whose own orders may differ
+        series = [open_table(value) for value in values]
+        rows = next(each.keys for each in series if each)
+        for i, each in enumerate(series):
+            if each and each.keys != rows:
+                found = locate(rows, each.keys)
+                if len(each.keys) != len(rows) or len(np.unique(found[found >= 0])) < len(rows):
+                    raise ValueError("the series in a dict differ in their labels; join them.")
+                values[i] = each.take(found)
+            elif each:
+                values[i] = each.take(range(len(rows)))
+    single = all(np.isscalar(value) or value is None for value in values)
+    return Table(
+        items(data), plain(values) if single else list(map(plain, values)), None, rebuild, True
+    )
+
+
+def _open_records(data: np.ndarray) -> Table:
+    names = list(data.dtype.names or ())
+
+    def rebuild(places: np.ndarray, new: np.ndarray) -> np.ndarray:
+        fresh = {names[i]: part for i, part in zip(places, new, strict=True)}
+        records = np.rec.fromarrays([fresh.get(name, data[name]) for name in names], names=names)
+        return records.view(type(data))
+
+    return Table(list(names), [plain(data[name]) for name in names], None, rebuild)
+
+
+def _open_pandas(data: Arrays) -> Table:
+    def rebuild(places: np.ndarray, new: np.ndarray) -> Arrays:
+        if data.ndim == 1:
+            out = data.astype(new.dtype if len(places) == len(data) else object)
+            out.iloc[places] = new
+        else:
+            out = data.copy()
+            out.isetitem(places.tolist(), new.T)
+        return out
+
+    if data.ndim == 1:
+        return Table(items(list(data.index)), plain(data.to_numpy()), None, rebuild, True)
+    kinds = set(data.dtypes)
+    alike = len(kinds) == 1 and isinstance(dtype := kinds.pop(), np.dtype) and dtype.kind in "biuf"
+    columns = (
+        plain(data.to_numpy()).T if alike else [plain(part.to_numpy()) for _, part in data.items()]
+    )
+    return Table(items(list(data.columns)), columns, list(data.index), rebuild)
+
+
+def _open_frame(data: Arrays) -> Table | None:
+    """A table of polars or pyarrow, or of any other library that narwhals reads."""
+    import narwhals
+
+    batch = _is(data, "pyarrow", "RecordBatch")
+    frame: Arrays = narwhals.from_native(
+        sys.modules["pyarrow"].table(data) if batch else data, pass_through=True
+    )
+    lazy = isinstance(frame, narwhals.LazyFrame)
+    frame = frame.collect() if lazy else frame
+    if not isinstance(frame, narwhals.DataFrame):
+        return None
+    names = frame.columns
+
+    def rebuild(places: np.ndarray, new: np.ndarray) -> Arrays:
+        named = {names[i]: part for i, part in zip(places, new, strict=True)}
+        fresh = narwhals.from_dict(named, backend=frame.implementation)
+        gaps = [
+            part.fill_nan(None) if part.dtype.is_float() else part for part in fresh.iter_columns()
+        ]
+        out = frame.with_columns(gaps)
+        return (
+            out.to_native().combine_chunks().to_batches()[0]
+            if batch
+            else (out.lazy() if lazy else out).to_native()
+        )
+
+    unnamed = [_UNNAMED.fullmatch(name) for name in names]
+    keys = [int(match[1]) for match in unnamed if match] if all(unnamed) else names
+    return Table(keys, [plain(part.to_numpy()) for part in frame.iter_columns()], None, rebuild)
+
+
+def _open_xarray(data: Arrays, labels: Names | None, by_rows: bool) -> Table | None:
+    """The vertices lie along the coordinate that holds the labels, or else along the usual axis."""
+    if data.ndim == 0 or data.dims == (data.name,):  # an index is a list of names, not a table
+        return None
+    along = {
+        key: items(c.values) for key, c in data.coords.items() if c.ndim == 1 and key != data.name
+    }
+    fits = {}
+    for key, names in along.items() if labels is not None else ():
+        found = locate(names, labels or ())
+        if len(np.unique(found[found >= 0])) > len(names) / 2:
+            fits[key] = (bool((found >= 0).all()), int((found >= 0).sum()))
+    best = [key for key in fits if fits[key] == max(fits.values())]
+    if len({data[key].dims for key in best}) > 1:
+        raise ValueError(f"the coordinates {best} all look like the vertices; drop all but one.")
+    key = (
+        min(best, key=lambda key: key not in data.dims) if best else data.dims[0 if by_rows else -1]
+    )
+    if key not in along:
+        return None
+    (dim,) = data[key].dims
+    turned = data.transpose(dim, ...)
+
+    def rebuild(places: np.ndarray, new: np.ndarray) -> Arrays:
+        return turned.copy(data=new).transpose(*data.dims)
+
+    values = plain(turned.values)
+    if by_rows and data.ndim == 2:
+        return Table(list(range(values.shape[1])), values.T, along[key], rebuild)
+    rows = along.get(turned.dims[1]) if data.ndim > 1 else None
+    return Table(along[key], values, rows, rebuild, is_series=data.ndim != 2)
