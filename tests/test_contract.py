@@ -81,37 +81,9 @@ def test_works_inside_a_users_shard_map(name):
 
 RING, SIGNALS = jgw.graph.cycle(8), np.eye(8)
 TRAINING = {
-    "wavelets": lambda: (jgw.wavelets.prepare(@pytest.mark.parametrize("name", CASES)
-def test_works_inside_a_users_shard_map(name):
-    function, model, array = CASES[name]()
-    mesh, rows = jgw.parallel.mesh(jax.devices()[:1]), PartitionSpec("batch")
-    split = jax.shard_map(
-        lambda model, batch: function(model, batch[0])[None],
-        mesh=mesh,
-        in_specs=(PartitionSpec(), rows),
-        out_specs=rows,
-    )
-    lowered = jax.jit(split).lower(model, jax.numpy.asarray(array)[None])
-    assert lowered.out_info.shape[1:] == jax.eval_shape(function, model, array).shape
-
-
-RING, SIGNALS), {"steps": 100}),
+    "wavelets": lambda: (jgw.wavelets.prepare(RING, SIGNALS), {"steps": 100}),
     "nn": lambda: (
-        jgw.nn.prepare(@pytest.mark.parametrize("name", CASES)
-def test_works_inside_a_users_shard_map(name):
-    function, model, array = CASES[name]()
-    mesh, rows = jgw.parallel.mesh(jax.devices()[:1]), PartitionSpec("batch")
-    split = jax.shard_map(
-        lambda model, batch: function(model, batch[0])[None],
-        mesh=mesh,
-        in_specs=(PartitionSpec(), rows),
-        out_specs=rows,
-    )
-    lowered = jax.jit(split).lower(model, jax.numpy.asarray(array)[None])
-    assert lowered.out_info.shape[1:] == jax.eval_shape(function, model, array).shape
-
-
-RING, SIGNALS, [0, 1] * 4, network=jgw.nn.GraphCNN("C2 P F")),
+        jgw.nn.prepare(RING, SIGNALS, [0, 1] * 4, network=jgw.nn.GraphCNN("C2 P F")),
         {},
     ),
     "embedding": lambda: (jgw.embedding.prepare(RING, [0, 1] * 4, method="note"), {}),
@@ -125,3 +97,20 @@ def test_training_lowers_for_accelerators(method):
     traced = jax.jit(lambda problem: getattr(jgw, method).train(problem, **options)).trace(problem)
     for platform in ("cuda", "tpu"):
         assert "callback" not in traced.lower(lowering_platforms=(platform,)).as_text()
+
+
+@pytest.mark.parametrize(
+    ("method", "option"),
+    [("wavelets", "ridge"), ("nn", "learning_rate"), ("embedding", "penalty"), ("basins", "nu")],
+)
+def test_training_sweeps_inside_a_users_shard_map(method, option):
+    (problem, options), rows = TRAINING[method](), PartitionSpec("batch")
+
+    def loss(problem, values):
+        return (
+            getattr(jgw, method).train(problem, **options, **{option: values[0]}).report.loss[None]
+        )
+
+    mesh = jgw.parallel.mesh(jax.devices()[:1])
+    split = jax.shard_map(loss, mesh=mesh, in_specs=(PartitionSpec(), rows), out_specs=rows)
+    assert jax.jit(split).lower(problem, np.ones(1)).out_info.shape[0] == 1

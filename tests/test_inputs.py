@@ -32,7 +32,7 @@ def test_an_integer_is_a_label_wherever_labels_are_numbers(labels):
     spike = jgw.plot.footprint(graph, basis, np.ones_like, 1).collections[0].get_array()
     assert_allclose(spike, [1, 0, 0, 0], atol=1e-6)
     for call in (lambda: from_edges([(0, 1)], labels=labels), lambda: subgraph(graph, [0, 1])):
-        with pytest.raises(ValueError, match="vertex 0.*not a position"):
+        with pytest.raises(ValueError, match=r"vertex 0.*not a position"):
             call()
 
 
@@ -192,7 +192,7 @@ def test_only_the_model_that_encoded_decodes(tmp_path):
 
 def test_the_papers_links_have_a_limit():
     star = jgw.graph.from_networkx(nx.star_graph(30_000))
-    with pytest.raises(ValueError, match="limit of 1,000,000.*width=16"):
+    with pytest.raises(ValueError, match=r"limit of 1,000,000.*width=16"):
         wv.fit(star, method="paper")
 
 

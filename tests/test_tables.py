@@ -1,6 +1,7 @@
 """Every kind of container, through every host function, against the plain array."""
 
 import functools
+import itertools
 import subprocess
 import sys
 
@@ -195,7 +196,7 @@ def test_matrices(build):
         (pl.DataFrame({"to": ENDS[:, 1], "from": ENDS[:, 0]}), pl.Series([1, 2, 3, 4, 5])),
         (pa.table({"from": ENDS[:, 0], "to": ENDS[:, 1]}), pa.array([1, 2, 3, 4, 5])),
         (ENDS.astype(np.dtypes.StringDType()), xr.DataArray([1, 2, 3, 4, 5])),
-        (zip(NAMES, NAMES[1:], strict=False), range(1, 6)),
+        (itertools.pairwise(NAMES), range(1, 6)),
         ([*ENDS.tolist(), [None, ""]], [1, 2, 3, 4, 5, None]),
     ],
 )

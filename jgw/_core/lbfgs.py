@@ -11,6 +11,7 @@ from typing import NamedTuple
 import jax
 import jax.numpy as jnp
 
+from jgw._core.sharding import alike
 from jgw._core.types import Arrays
 
 with warnings.catch_warnings(action="ignore", category=DeprecationWarning):
@@ -57,7 +58,7 @@ def minimize(
         gamma = jnp.where(new.gamma > 0, new.gamma, 0.1 * new.value / (new.error**2 + 1e-30))
         new = new._replace(gamma=gamma, rho_history=jnp.maximum(new.rho_history, 0))
         progress = jnp.where(new.error > 0, 0.6 * gain + 0.4 * (1 - new.value / state.value), 0)
-        accepted = _Search(moved, new, jnp.ones_like(step), progress)
+        accepted = alike(_Search(moved, new, jnp.ones_like(step), progress))
         return jax.lax.cond(
             new.value <= state.value, lambda: accepted, lambda: search._replace(step=step / 3)
         )
@@ -68,7 +69,7 @@ def minimize(
     )
     one = jnp.ones((), start.dtype)
     end = jax.lax.while_loop(
-        unfinished, iterate, _Search(start, unknown.init_state(start), one, one)
+        unfinished, iterate, alike(_Search(start, unknown.init_state(start), one, one))
     )
     loss_at_end, iterations = end.state.value, jnp.maximum(end.state.iter_num - 1, 0)
     return Minimum(end.params, loss_at_end, iterations, converged(end) & jnp.isfinite(loss_at_end))

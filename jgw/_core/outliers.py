@@ -34,7 +34,7 @@ def wild(values: np.ndarray) -> np.ndarray:
     if not far.any():
         return far
     in_spreads = distance / np.where(spread > 0, spread, np.inf)
-    return far & (_apart(distance) | _apart(in_spreads) | _codes(values))
+    return far & (_apart(distance) | _apart(in_spreads)) | _codes(values, far)
 
 
 def _apart(distance: np.ndarray) -> np.ndarray:
@@ -45,8 +45,8 @@ def _apart(distance: np.ndarray) -> np.ndarray:
     return distance > (tail[gaps[0]] if len(gaps) else np.inf)
 
 
-def _codes(values: np.ndarray) -> np.ndarray:
-    """Whether each value is an extreme that repeats, well outside the range of the others."""
+def _codes(values: np.ndarray, far: np.ndarray) -> np.ndarray:
+    """Whether each value is an extreme that repeats, well outside the rest, and mostly far."""
     distinct, counts = np.unique(values[values == values], return_counts=True)
     found = np.zeros(values.shape, bool)
     if len(distinct) > MIN_VALUES:
@@ -55,5 +55,6 @@ def _codes(values: np.ndarray) -> np.ndarray:
                 counts[end] > 2
                 and abs(distinct[end] - distinct[inner]) > (distinct[-2] - distinct[1]) / 2
             ):
-                found |= values == distinct[end]
+                cells = values == distinct[end]
+                found |= cells & (far[cells].mean() > 0.5)
     return found

@@ -1,14 +1,17 @@
 """Splitting a batch over a mesh of devices."""
 
 from collections.abc import Callable
+from functools import reduce
 from typing import TypeVar
 
 import jax
+import jax.numpy as jnp
 from jax.sharding import Mesh, NamedSharding, PartitionSpec
 
+from jgw._core.checks import is_traced
 from jgw._core.types import Arrays
 
-__all__ = ["shard", "total"]
+__all__ = ["alike", "shard", "total"]
 
 T = TypeVar("T")
 
@@ -39,6 +42,18 @@ def total(function: Callable[..., T], mesh: Mesh | None) -> Callable[..., T]:
     if mesh is None:
         return function
     return _split(lambda *a: jax.lax.psum(function(*a), mesh.axis_names), mesh, PartitionSpec())
+
+
+def alike(tree: T) -> T:
+    """``tree`` as it is, but inside a user's `jax.shard_map` each leaf varies as any other does.
+
+    There a loop's carry must start with the type that it ends with.
+    """
+    if not jax.sharding.get_abstract_mesh().manual_axes:
+        return tree
+    flags = [jnp.zeros_like(leaf, bool, ()) for leaf in jax.tree.leaves(tree) if is_traced(leaf)]
+    flag = reduce(jnp.logical_or, flags, jnp.array(False))
+    return jax.tree.map(lambda leaf: jnp.where(flag, leaf, leaf), tree)
 
 
 def _split(function: Callable[..., T], mesh: Mesh, out: PartitionSpec) -> Callable[..., T]:

@@ -13,6 +13,8 @@ from jgw._core.types import Array
 
 __all__ = ["Classifier", "Report", "predict", "probabilities"]
 
+_softmax = jax.jit(jax.nn.softmax)
+
 
 class Report(NamedTuple):
     """How the training went, and the options that it used."""
@@ -65,7 +67,7 @@ def probabilities(model: Classifier) -> jax.Array:
     sweep gives its own axes first, as `jax.vmap` would.
     """
     require(model, Classifier, "model", "jgw.embedding.fit")
-    return jax.nn.softmax(model.logits)
+    return _softmax(model.logits)
 
 
 def predict(model: Classifier) -> Array:

@@ -4,6 +4,7 @@ import jax
 import jax.numpy as jnp
 import optax
 
+from jgw._core.sharding import alike
 from jgw.embedding.problem import Problem
 from jgw.embedding.ridge import einsum
 
@@ -41,6 +42,6 @@ def descend(problem: Problem, penalty: jax.Array) -> tuple:
     weights, _, gain, count = jax.lax.while_loop(
         lambda carry: (carry[2] > TOL) & (carry[3] < MAX_STEPS),
         step,
-        (start, start, jnp.ones((), rows.dtype), 0),
+        alike(((start, start, jnp.ones((), rows.dtype), 0), scaling))[0],
     )
     return einsum("nk,kc->nc", vectors, weights), loss(weights) / known.sum(), count, gain <= TOL

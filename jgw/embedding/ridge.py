@@ -96,7 +96,7 @@ def sharpness(targets: jax.Array, scores: jax.Array) -> jax.Array:
         change = ((soft - p) * scores).sum() / ((p * centred**2).sum() + 1e-6)
         return jnp.clip(beta + change, jnp.maximum(1, beta / 2), 2 * beta)
 
-    return jax.lax.fori_loop(0, 12, newton, jnp.ones((), scores.dtype))
+    return jax.lax.fori_loop(0, 12, newton, jnp.ones_like(scores, shape=()))
 
 
 def _shifted(problem: Problem, vertices: jax.Array | EllipsisType, rows: jax.Array) -> jax.Array:

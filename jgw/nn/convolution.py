@@ -22,7 +22,6 @@ from jgw.spectral.fourier import require_basis
 __all__ = ["spline_matrix"]
 
 
-@partial(jax.jit, static_argnames=("n_weights", "knots"))
 def spline_matrix(basis: Basis, n_weights: int, *, knots: str = "eigenvalue") -> jax.Array:
     """``(k, n_weights)`` the matrix ``B`` that interpolates tracked weights by a cubic spline.
 
@@ -40,8 +39,12 @@ def spline_matrix(basis: Basis, n_weights: int, *, knots: str = "eigenvalue") ->
            [0. , 1. ]], dtype=float32)
     """
     one_of(knots, "knots", ["eigenvalue", "rank"])
-    values = require_basis(basis).values
-    grid = np.arange(whole(n_weights, "n_weights", 2), dtype=values.dtype)
+    return _spline_matrix(require_basis(basis).values, whole(n_weights, "n_weights", 2), knots)
+
+
+@partial(jax.jit, static_argnames=("n_weights", "knots"))
+def _spline_matrix(values: jax.Array, n_weights: int, knots: str) -> jax.Array:
+    grid = np.arange(n_weights, dtype=values.dtype)
     where = values if knots == "eigenvalue" else jnp.arange(len(values), dtype=values.dtype)
     where = grid[-1] * (where / jnp.where(where[-1] > 0, where[-1], 1))
     # A cubic spline is the linear interpolant plus a cubic in the curvatures at the two knots.

@@ -124,9 +124,11 @@ def _train(problem: Problem, settings: _Settings, mesh: Mesh | None) -> _State:
         def epoch(_: int, state: _State) -> _State:
             return _epoch(problem, settings, state, mesh)
 
-        return jax.lax.fori_loop(0, problem.epochs, epoch, _start(problem, settings))
+        return jax.lax.fori_loop(
+            0, problem.epochs, epoch, sharding.alike(_start(problem, settings))
+        )
 
-    return run(problem, settings)
+    return run(*sharding.alike((problem, settings)))
 
 
 @jax.jit
@@ -169,7 +171,8 @@ def _epoch(problem: Problem, settings: _Settings, state: _State, mesh: Mesh | No
         signals, labels = problem.validation
         score = accuracy(model.replace(params=params, classes=()), signals, labels)
         accuracies = accuracies.at[epoch].set(score)
-        converged &= score > (labels == guess.argmax()).mean()
+        commonest = jnp.bincount(labels, length=len(shares)).max()
+        converged &= (jnp.round(score * len(labels)) > commonest) | (score == 1)
     report = Report(loss, report.iterations + shape[0], converged, losses, accuracies)
     return _State(params, moments, report)
 

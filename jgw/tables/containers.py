@@ -12,7 +12,7 @@ from jgw._core.arrays import items, plain, stack
 from jgw._core.labels import locate
 from jgw._core.types import Arrays
 
-__all__ = ["Table", "holds_tables", "open_table"]
+__all__ = ["Table", "has_labels", "holds_tables", "open_table"]
 
 Names = Sequence[Hashable]
 
@@ -42,6 +42,13 @@ def holds_tables(data: object) -> bool:
     return any(
         open_table(item) is not None for item in {type(item): item for item in data}.values()
     )
+
+
+def has_labels(data: Arrays) -> bool:
+    """Whether reading ``data`` by position would ignore labels, on any of its axes."""
+    if _is(data, "xarray", "DataArray") and data.dims != (data.name,):
+        return any(coordinate.ndim for coordinate in data.coords.values())
+    return open_table(data) is not None or holds_tables(data)
 
 
 def _is(data: object, library: str, kind: str) -> bool:
@@ -90,14 +97,14 @@ def _open_mapping(data: Mapping) -> Table:
 
 
 def _open_records(data: np.ndarray) -> Table:
-    names = list(data.dtype.names or ())
+    names: Arrays = list(data.dtype.names or ())
 
     def rebuild(places: np.ndarray, new: np.ndarray) -> np.ndarray:
         fresh = {names[i]: part for i, part in zip(places, new, strict=True)}
         records = np.rec.fromarrays([fresh.get(name, data[name]) for name in names], names=names)
         return records.view(type(data))
 
-    return Table(list(names), [plain(data[name]) for name in names], None, rebuild)
+    return Table(names, [plain(data[name]) for name in names], None, rebuild)
 
 
 def _open_pandas(data: Arrays) -> Table:

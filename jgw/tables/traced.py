@@ -7,7 +7,7 @@ import numpy as np
 from jgw._core.arrays import for_device, real
 from jgw._core.checks import check_last_axis, is_traced
 from jgw._core.types import Arrays
-from jgw.tables.containers import holds_tables, open_table
+from jgw.tables.containers import has_labels
 
 __all__ = ["as_floats", "as_signal"]
 
@@ -15,7 +15,7 @@ __all__ = ["as_floats", "as_signal"]
 def as_floats(data: Arrays, name: str) -> jax.Array:
     """An argument of a traced function as real floats. It must have no labels to ignore."""
     if not isinstance(data, jax.Array):
-        if open_table(data) is not None or holds_tables(data):
+        if has_labels(data):
             raise TypeError(
                 f"{name} is a {type(data).__name__}, whose labels would be ignored here; pass "
                 "jgw.graph.align(graph, data), or align(model, data) for the patterns of basins."

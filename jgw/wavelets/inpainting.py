@@ -8,6 +8,7 @@ import jax.numpy as jnp
 from jax.scipy.sparse.linalg import cg
 
 from jgw._core.checks import is_traced, one_of, scalar, whole
+from jgw._core.sharding import alike
 from jgw._core.types import ArrayLike, Scalar
 from jgw.tables import as_signal
 from jgw.wavelets.denoising import per_signal
@@ -90,6 +91,7 @@ def _inpaint(
     method: str,
     max_iter: int,
 ) -> Inpainted:
+    w, signal = alike((w, signal))
     observed = ~jnp.isnan(signal)
     if missing is not None:
         observed &= jnp.broadcast_to(missing == 0, signal.shape)
@@ -160,7 +162,7 @@ def _posterior_mean(
     def forward(z: jax.Array) -> jax.Array:
         return synthesis(w, deviation * z[:-1] + pattern * z[-1])
 
-    backward = jax.linear_transpose(forward, energy)
+    backward = jax.linear_transpose(forward, jnp.zeros_like(x, shape=energy.shape))
     diagonal = noise + seen.mean(dtype=x.dtype) * energy
     right = backward(residual)[0]
 
@@ -194,7 +196,7 @@ def _lasso(
         norm = jnp.sqrt((v**2).sum() + 1e-30)
         return v / norm, norm
 
-    start = jnp.cos(jnp.arange(len(x), dtype=x.dtype) ** 2)
+    start = alike((jnp.cos(jnp.arange(len(x), dtype=x.dtype) ** 2), x))[0]
     step = 0.9 / jax.lax.scan(power, start, length=20)[1][-1]
     cut = (step * penalty * abs(atom_norm * backward(residual)[0]).max() / atom_norm).at[0].set(0)
 

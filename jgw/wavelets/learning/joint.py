@@ -58,7 +58,7 @@ def train_jointly(
 
 @jax.jit
 def _start(w: Wavelets) -> tuple:
-    return w.weights, _ADAM.init(w.weights)
+    return sharding.alike((w.weights, _ADAM.init(w.weights)))
 
 
 @partial(jax.jit, static_argnames="mesh")

@@ -6,7 +6,7 @@ import jax
 import numpy as np
 from jax.sharding import Mesh
 
-from jgw._core import platforms
+from jgw._core import platforms, sharding
 from jgw._core.checks import is_traced, pass_nan, random_key, require_single, scalar, whole
 from jgw._core.progress import progress_bar
 from jgw._core.types import Arrays, Scalar
@@ -73,7 +73,7 @@ def train(
     if is_traced(args):
         # Fits end after different numbers of iterations, so a sweep runs them one after another.
         silent = partial(platforms.late, partial(_train, n_rounds, mesh, lambda *_: None))
-        return jax.custom_batching.sequential_vmap(silent)(*args)
+        return jax.custom_batching.sequential_vmap(silent)(*sharding.alike(args))
     with (
         platforms.assume(platforms.holding(w.tree.volume)),
         progress_bar(w.n_levels - 1 + n_rounds, "wavelets", progress) as bar,
