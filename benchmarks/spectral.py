@@ -14,6 +14,8 @@ from jgw import spectral
 
 warnings.filterwarnings("ignore", category=FutureWarning, module="scipy|pygsp")
 
+PEER_ORDER = 30  # PyGSP's default
+
 
 def heat(domain, signal):
     return spectral.filter(domain, signal, spectral.heat(10 / domain.bound))
@@ -57,22 +59,25 @@ def in_a_basis(graph):
 
 
 def by_polynomials(kind, graph, every_way=False):
-    """Both sides use order 30."""
+    """Both sides use order 30, but for the rows that name jgw's default order."""
 
     def their_graph():
         theirs = pygsp.graphs.Graph(graph.adjacency.copy())
         theirs.estimate_lmax()
         return theirs
 
-    domain, theirs, x = spectral.chebyshev(graph), their_graph(), inputs.signals(graph, 64)
+    domain, default = spectral.chebyshev(graph, PEER_ORDER), spectral.chebyshev(graph)
+    theirs, x = their_graph(), inputs.signals(graph, 64)
     columns, x = x.T.astype(float, order="C"), jax.device_put(x)
     size = f"{kind} {graph.n_vertices:,}"
     name, peers = f"{size} × 64", {"PyGSP": lambda: pygsp.filters.Heat(theirs, 10).filter(columns)}
     if not every_way:
         yield Row("filter, Chebyshev", name, lambda: heat(domain, x), peers)
+        yield Row("filter, default order", name, lambda: heat(default, x), peers)
         return
     yield Row("chebyshev", size, lambda: spectral.chebyshev(graph), {"PyGSP": their_graph})
     yield from modes("filter, Chebyshev", name, heat, domain, x, peers)
+    yield from modes("filter, default order", name, heat, default, x, peers)
     peers = {"PyGSP": lambda: pygsp.filters.Heat(theirs, 10).filter(columns[:, 0])}
     yield Row("filter, Chebyshev", f"{size} × 1", lambda one=x[0]: heat(domain, one), peers)
 
@@ -80,8 +85,10 @@ def by_polynomials(kind, graph, every_way=False):
     coeffs, their_coeffs = frame(domain, x), meyer.analyze(columns)
     peers = {"PyGSP": lambda: meyer.analyze(columns)}
     yield Row("analysis, 4 bands", name, lambda: frame(domain, x), peers)
+    yield Row("analysis, 4 bands, default order", name, lambda: frame(default, x), {})
     peers = {"PyGSP, adjoint only": lambda: meyer.synthesize(their_coeffs)}
     yield Row("synthesis, 4 bands", name, lambda: unframe(domain, coeffs), peers)
+    yield Row("synthesis, 4 bands, default order", name, lambda: unframe(default, coeffs), {})
 
     def diffuse(domain, x, time):
         return spectral.filter(domain, x, spectral.heat(time))

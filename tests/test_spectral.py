@@ -1,3 +1,5 @@
+import pickle
+from functools import partial
 from pathlib import Path
 
 import chex
@@ -13,6 +15,9 @@ from numpy.testing import assert_allclose
 
 import jgw
 from jgw import spectral
+from jgw.spectral.series import order_for
+from paper_repro.labelled_graphs import polblogs
+from tests.compiling import compilations
 from tests.graphs import AWKWARD, disjoint, path, random_graph
 
 KINDS = ["combinatorial", "normalized", "random_walk"]
@@ -23,6 +28,19 @@ X = np.random.default_rng(0).normal(size=(3, 24))
 
 def dense(graph, kind="combinatorial"):
     return jgw.graph.laplacian(graph, kind).toarray()
+
+
+def exact(graph, kind, x, response):
+    """``(n_signals, n_bands, n_vertices)`` by the eigenvectors, in float64."""
+    with jax.enable_x64():
+        basis = spectral.basis(graph, kind=kind)
+        return np.asarray(spectral.analysis(basis, x, lambda v: jnp.atleast_2d(response(v))))
+
+
+def assert_within_promise(found, expected, x):
+    """At every vertex, within 1e-3 of the deviation of its own signal."""
+    errors = abs(np.reshape(found, expected.shape) - expected).reshape(len(x), -1)
+    assert (errors.max(axis=1) < 1e-3 * x.std(axis=1)).all()
 
 
 @pytest.mark.parametrize("kind", KINDS)
@@ -214,12 +232,13 @@ def test_saved_domains_keep_their_basis(tmp_path):
     jgw.save(tmp_path / "domains.npz", domains)
     chex.assert_trees_all_equal(jgw.load(tmp_path / "domains.npz"), domains)
     assert repr(domains[0]) == "Basis(vertices=9, k=9, kind='random_walk')"
-    assert repr(domains[1]) == "Chebyshev(vertices=9, order=30, kind='random_walk')"
+    assert repr(domains[1]) == "Chebyshev(vertices=9, order=None, kind='random_walk')"
 
 
 def test_version_1_files_open():
     for domain in jgw.load(Path(__file__).with_name("saved") / "spectral_v1.npz"):
         assert_allclose(spectral.filter(domain, [0, 1, 0], lambda v: v), [-1, 2, -1], atol=1e-5)
+        assert getattr(domain, "order", 30) == 30
 
 
 def test_plots_show_the_response_and_the_footprint():
@@ -231,3 +250,205 @@ def test_plots_show_the_response_and_the_footprint():
     assert 0.05 < abs(ideal.get_ydata() - polynomial.get_ydata()).max() < 0.5
     dots = jgw.plot.footprint(graph, basis, lambda v: v, "b").collections[0]
     assert_allclose(dots.get_array(), [-1, 2, -1], atol=1e-5)
+
+
+def check_default_order(graph, kind, x):
+    domain = spectral.chebyshev(graph, kind=kind)
+    for response in spectral.heat(10), spectral.heat(40), spectral.tikhonov(20):
+        expected = exact(graph, kind, x, response)
+        for run in spectral.filter, jax.jit(spectral.filter):
+            assert_within_promise(run(domain, x, response), expected, x)
+        assert_allclose(spectral.gains(domain, response), response(domain.values), atol=1e-3)
+    for n_bands in 4, 6:
+        frame = spectral.tight_frame(domain, n_bands)
+        bands = exact(graph, kind, x, frame)
+        assert_within_promise(spectral.analysis(domain, x, frame), bands, x)
+        assert_within_promise(spectral.synthesis(domain, bands, frame), x, x)
+
+
+@pytest.mark.parametrize("kind", KINDS)
+def test_the_default_order_on_temperatures_in_kelvin(kind):
+    graph, celsius = jgw.datasets.us_temperature(complete=True)
+    check_default_order(graph, kind, np.asarray(celsius[::90], float) + 273.15)
+
+
+def test_the_default_order_on_a_graph_with_hubs():
+    graph, leaning = polblogs()
+    check_default_order(graph, "combinatorial", leaning[None].astype(float))
+
+
+@pytest.mark.parametrize("kind", ["combinatorial", "random_walk"])
+def test_constants_are_exact(kind):
+    x = np.full(24, 293.25, np.float32)
+    assert (spectral.filter(spectral.chebyshev(GRAPH, kind=kind), x, spectral.heat(40)) == x).all()
+    with pytest.warns(UserWarning, match="too sharp"):
+        rough = spectral.filter(spectral.chebyshev(GRAPH, 4, kind=kind), x, spectral.heat(40))
+    assert_allclose(rough, x, rtol=1e-5)
+
+
+def test_easy_responses_are_cheap_and_a_given_order_is_obeyed():
+    domain, impulse = spectral.chebyshev(path(60)), np.eye(60)[0]
+    easy = [jnp.ones_like, lambda v: v**2, spectral.heat(2.5)]
+    assert [order_for(response(domain.values))[0] for response in easy] == [0, 2, 12]
+    reached = spectral.filter(spectral.chebyshev(path(60), 7), impulse, spectral.heat(2.5))
+    assert np.flatnonzero(reached).max() == 7
+
+
+def test_each_band_of_a_bank_is_resolved_however_small():
+    def bank(values):
+        return jnp.stack([1e6 * values, spectral.heat(40)(values)])
+
+    found = spectral.analysis(spectral.chebyshev(GRAPH), X, bank)[:, 1]
+    assert_within_promise(found, exact(GRAPH, "combinatorial", X, spectral.heat(40)), X)
+
+
+@pytest.mark.parametrize("response", [lambda v: v < 1, lambda v: v == 0, spectral.heat(1e9)])
+def test_a_response_that_no_order_resolves_is_an_error_or_nan(response):
+    domain = spectral.chebyshev(GRAPH)
+    for call in [
+        lambda: spectral.filter(domain, X, response),
+        lambda: spectral.gains(domain, response),
+        lambda: spectral.synthesis(domain, X[:1], lambda v: response(v)[None]),
+    ]:
+        with pytest.raises(ValueError, match=r"order up to 1000.*jgw\.spectral\.basis"):
+            call()
+        assert np.isnan(jax.jit(call)()).all()
+
+
+def test_each_member_of_a_sweep_has_its_own_order():
+    def filtered(domain, time):
+        return spectral.filter(domain, X, spectral.heat(time))
+
+    times = jnp.array([0, 0.1, 3, 1e9])
+    for function in filtered, jax.grad(lambda *args: filtered(*args)[0, 0], 1):
+        found, expected = (
+            jax.vmap(partial(function, route(GRAPH)))(times) for route in ROUTES[::-1]
+        )
+        assert_allclose(found[:3], expected[:3], atol=1e-4)
+        assert np.isnan(found[3]).all()
+
+
+def starts_constant(weight, values):
+    return 1 + weight * jnp.exp(-200 * values)
+
+
+@jax.custom_vjp
+def reverse_only(weight):
+    return weight
+
+
+reverse_only.defvjp(lambda weight: (weight, None), lambda _, cotangent: (cotangent,))
+
+
+@pytest.mark.parametrize(
+    ("response", "modes"),
+    [
+        (lambda time, v: spectral.heat(time)(v), [jax.jacfwd, jax.jacrev]),
+        (starts_constant, [jax.jacfwd, jax.jacrev]),
+        (lambda weight, v: starts_constant(reverse_only(weight), v), [jax.jacrev]),
+    ],
+)
+def test_a_derivative_that_is_sharper_than_the_response(response, modes):
+    def filtered(domain, weight):
+        return spectral.filter(domain, X, partial(response, weight))
+
+    expected = jax.jacrev(filtered, 1)(spectral.basis(GRAPH), 0.0)
+    for mode in modes:
+        found = jax.jit(mode(jax.jit(filtered), 1))(spectral.chebyshev(GRAPH), 0.0)
+        assert_within_promise(found, np.asarray(expected), X)
+
+
+def test_a_response_may_branch_on_its_parameter():
+    def total(route, time):
+        return spectral.filter(route(GRAPH), X, lambda v: jnp.exp(-v * max(time, 0.0)))[0, 0]
+
+    assert_allclose(*(jax.grad(partial(total, route))(2.0) for route in ROUTES), atol=1e-5)
+
+
+def test_second_derivatives_through_analysis_and_synthesis(x64):
+    def loss(domain, time, x):
+        def bank(time, values):
+            return jnp.stack([jnp.exp(-time * values), 1 + values])
+
+        bands = spectral.analysis(domain, x, partial(bank, time))
+        return jnp.sin(spectral.synthesis(domain, bands, partial(bank, 2 * time))).sum()
+
+    def penalty(domain, time, x):
+        in_time, in_signal = jax.grad(loss, (1, 2))(domain, time, x)
+        return in_time + (in_signal**2).sum()
+
+    second = jax.jit(jax.value_and_grad(penalty, (1, 2)))
+    results = [second(route(GRAPH, kind="random_walk"), 0.4, X) for route in ROUTES]
+    chex.assert_trees_all_close(*results, atol=1e-7)
+
+
+def test_a_filter_can_be_transposed():
+    linear = [partial(spectral.filter, route(GRAPH), response=spectral.heat(3)) for route in ROUTES]
+    x = jnp.asarray(X)
+    assert_allclose(*(jax.linear_transpose(f, x)(x)[0] for f in linear), atol=1e-5)
+
+
+def test_gradients_inside_a_shard_map():
+    def loss(time, x):
+        return (spectral.filter(domain, x, spectral.heat(time)) ** 2).sum(axis=1)
+
+    domain, mesh = spectral.chebyshev(GRAPH), jax.sharding.Mesh(jax.devices()[:1], ("rows",))
+    rows = jax.P("rows")
+    sharded = jax.shard_map(loss, mesh=mesh, in_specs=(jax.P(), rows), out_specs=rows)
+    found, expected = (
+        jax.jit(jax.grad(lambda *args, f=f: f(*args).sum(), (0, 1)))(2.0, X)
+        for f in (sharded, loss)
+    )
+    chex.assert_trees_all_close(found, expected, atol=1e-5)
+
+
+def test_a_new_response_compiles_nothing():
+    domain, x = spectral.chebyshev(GRAPH), jnp.asarray(X)
+    slope = jax.grad(lambda time: spectral.filter(domain, x, spectral.heat(time))[0, 0])
+    spectral.filter(domain, x, spectral.heat(0.1)), slope(0.1)
+    with compilations() as compiled:
+        spectral.filter(domain, x, lambda v: spectral.heat(300.0)(v)), slope(300.0)
+    assert not compiled
+
+
+def test_responses_pickle_and_are_pytrees():
+    domain = spectral.chebyshev(GRAPH)
+    for response in spectral.heat(1.0), spectral.tikhonov(2), spectral.tight_frame(domain):
+        copy = pickle.loads(pickle.dumps(response))
+        found = jax.jit(lambda g, values: g(values))(copy, domain.values)
+        assert_allclose(found, response(domain.values), atol=1e-6)
+
+
+@pytest.mark.parametrize("kind", KINDS)
+@pytest.mark.parametrize("seed", range(3))
+def test_vertex_order_units_and_offsets_do_not_matter(seed, kind):
+    graph, rng = random_graph(seed, 24), np.random.default_rng(seed)
+    order, (weight, unit) = rng.permutation(24), 10 ** rng.uniform(-6, 6, 2)
+    offset = 0 if kind == "normalized" else rng.uniform(-500, 500)
+    other = jgw.graph.from_adjacency(jgw.graph.subgraph(graph, order).adjacency * weight)
+    domain, scale = spectral.chebyshev(other, kind=kind), weight if kind == "combinatorial" else 1
+    for response in spectral.heat, spectral.tikhonov:
+        time = rng.uniform(1, 40)
+        found = spectral.filter(domain, unit * (X[:, order] + offset), response(time / scale))
+        expected = exact(graph, kind, X, response(time))[..., order]
+        assert_within_promise(found / unit - offset, expected, X)
+
+
+def test_a_basis_never_cuts_between_copies_of_an_eigenvalue():
+    ring, order = jgw.graph.cycle(24), np.random.default_rng(0).permutation(24)
+    one, other = spectral.basis(ring, 2), spectral.basis(jgw.graph.subgraph(ring, order), 2)
+    assert len(one.values) == len(other.values) == 3
+    expected = spectral.filter(one, X, jnp.ones_like)[:, order]
+    assert_allclose(spectral.filter(other, X[:, order], jnp.ones_like), expected, atol=1e-5)
+    for name, remedy in ("star", "k=1"), ("400 components", "component"):
+        with pytest.raises(ValueError, match=remedy):
+            spectral.basis(AWKWARD[name](), 3)
+
+
+def test_the_order_of_a_level_does_not_identify_a_run(tmp_path):
+    levels = jgw.nn.hierarchy(GRAPH, 1, dense=False)
+    fixed = levels.replace(domains=(levels.domains[0].replace(order=30),))
+    network = jgw.nn.GraphCNN("C2 P F", n_weights=3, layer="chebyshev")
+    options = {"network": network, "epochs": 1, "checkpoint": tmp_path / "run.npz"}
+    first, resumed = (jgw.nn.fit(h, X, [0, 1, 0], **options) for h in (fixed, levels))
+    chex.assert_trees_all_equal(first.params, resumed.params)

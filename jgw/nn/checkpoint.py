@@ -22,13 +22,21 @@ _TYPES = {
     "spectral.Chebyshev": Chebyshev,
 }
 
+_HASHED_ORDER = (
+    30  # stands for any order, which no layer reads; existing checkpoints hashed this one
+)
+
 
 def fingerprint(problem: Problem, optimizer_state: Arrays, numbers: tuple) -> int:
     """A checksum of what decides a run, but for the optimiser's constants and the eigenvectors.
 
     Those may come out differently on another machine, so a checkpoint carries its own.
     """
-    checksum = zlib.crc32(f"{problem} {problem.network} {problem.hierarchy.domains}".encode())
+    domains = tuple(
+        domain.replace(order=_HASHED_ORDER) if isinstance(domain, Chebyshev) else domain
+        for domain in problem.hierarchy.domains
+    )
+    checksum = zlib.crc32(f"{problem} {problem.network} {domains}".encode())
     data = problem.signals, problem.labels, problem.validation, problem.hierarchy.poolings
     for leaf in jax.tree.leaves((data, optimizer_state, numbers)):
         checksum = zlib.crc32(np.asarray(leaf).tobytes(), checksum)

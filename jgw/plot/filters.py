@@ -21,6 +21,8 @@ if TYPE_CHECKING:
 
 __all__ = ["feature_maps", "footprint", "pooling", "response"]
 
+MAX_DOTS = 64  # on a response's curve; more would hide it
+
 Panels = np.ndarray  # of axes, as `matplotlib.pyplot.subplots` returns them
 
 
@@ -32,10 +34,11 @@ def response(domain: Domain, response: Response, *, ax: Axes | None = None, **st
     """
     ax, values = axes(ax), domain.values
     applied = np.atleast_2d(spectral.gains(domain, response))
+    dots = slice(None, None, max(1, len(values) // MAX_DOTS))
     for wanted, gains in zip(np.atleast_2d(response(values)), applied, strict=True):
         (line,) = ax.plot(values, wanted, **style)
         if isinstance(domain, spectral.Chebyshev):
-            ax.plot(values, gains, ".", color=line.get_color(), markersize=3)
+            ax.plot(values[dots], gains[dots], ".", color=line.get_color(), markersize=3)
     if isinstance(domain, spectral.Basis):
         ax.plot(
             values,

@@ -2,6 +2,7 @@
 
 import warnings
 from collections.abc import Callable
+from functools import partial
 
 import jax
 import jax.numpy as jnp
@@ -10,22 +11,35 @@ import numpy as np
 from jgw._core.checks import as_floats, as_signal, is_traced, require_single
 from jgw._core.types import ArrayLike
 from jgw.spectral import polynomials
+from jgw.spectral.drift import drift
 from jgw.spectral.fourier import Basis, gft, igft
 from jgw.spectral.polynomials import Chebyshev
+from jgw.spectral.series import (
+    CHEAP_ORDER,
+    MAX_ORDER,
+    Series,
+    at_nodes,
+    fitted,
+    of_order,
+    order_for,
+)
 
 __all__ = ["analysis", "filter", "gains", "synthesis"]
 
 Domain = Basis | Chebyshev
 Response = Callable[[jax.Array], ArrayLike]
 
-MAX_MISFIT = 0.05  # of a polynomial, as a fraction of the peak response, before a warning
+MAX_MISFIT = 0.05  # of a given order, as a fraction of the peak response, before a warning
+INVERSE_ORDERS = 4  # times a bank's order, to follow the ripples in the energy of its polynomials
 
 
 def filter(domain: Domain, signal: ArrayLike, response: Response) -> jax.Array:
     """``g(L) x = Φ g(Λ) Φᵀ x``, ``(..., n_vertices) -> (..., n_vertices)``.
 
-    A `Basis` filters exactly, and drops the frequencies that it lacks. A `Chebyshev` applies the
-    nearest polynomial, and outside ``jit`` warns if that misses by over 5% of the peak response.
+    A `Basis` filters exactly, and drops the frequencies that it lacks. A `Chebyshev` applies a
+    polynomial that is within 1e-3 of the peak gain. If that takes an order above 1000 it raises a
+    ``ValueError``, or gives NaN if the response is traced. One that was given an order keeps to
+    it, and outside ``jit`` warns if it misses by over 5%.
 
     Args:
         domain: from `basis` or `chebyshev`.
@@ -38,7 +52,10 @@ def filter(domain: Domain, signal: ArrayLike, response: Response) -> jax.Array:
     Array([-1.,  2., -1.], dtype=float32)
     """
     sampled = _sample(domain, response, ndim=1)
-    return _filter(domain, sampled, as_signal(signal, domain.n_vertices))
+    signal = as_signal(signal, domain.n_vertices)
+    if isinstance(domain, Basis):
+        return _in_basis(domain, sampled, signal)
+    return _split(domain, _checked_series(domain, response, sampled), signal)
 
 
 def analysis(domain: Domain, signal: ArrayLike, bank: Response) -> jax.Array:
@@ -47,7 +64,10 @@ def analysis(domain: Domain, signal: ArrayLike, bank: Response) -> jax.Array:
     ``bank`` maps eigenvalues ``(k,)`` to gains ``(n_bands, k)``, such as `tight_frame`.
     """
     sampled = _sample(domain, bank, ndim=2)
-    return _analysis(domain, sampled, as_signal(signal, domain.n_vertices))
+    signal = as_signal(signal, domain.n_vertices)
+    if isinstance(domain, Basis):
+        return _in_basis(domain, sampled, signal)
+    return _split(domain, _checked_series(domain, bank, sampled), signal)
 
 
 def synthesis(domain: Domain, coeffs: ArrayLike, bank: Response) -> jax.Array:
@@ -55,7 +75,8 @@ def synthesis(domain: Domain, coeffs: ArrayLike, bank: Response) -> jax.Array:
 
     It maps ``(..., n_bands, n_vertices)`` to ``(..., n_vertices)``.
     Frequencies that no band passes come out as zero. A `Chebyshev` inverts the polynomials that
-    it applied, not the ideal bank, by one more polynomial of up to four times its order.
+    it applied, not the ideal bank, at up to four times their order. That takes a bank which
+    passes every frequency, since the inverse of any other has a jump.
 
     >>> import jgw
     >>> ring = jgw.spectral.chebyshev(jgw.graph.cycle(4))
@@ -70,7 +91,14 @@ def synthesis(domain: Domain, coeffs: ArrayLike, bank: Response) -> jax.Array:
             f"coeffs has shape {coeffs.shape}, but must be (..., {len(sampled)}, "
             f"{domain.n_vertices}), one row per band; pass the bank that analysis had."
         )
-    return _synthesis(domain, sampled, coeffs)
+    if isinstance(domain, Basis):
+        return _out_of_basis(domain, sampled, coeffs)
+    if domain.order is not None:
+        series = _checked_series(domain, bank, sampled)
+        return _merge_and_undo(domain, series, coeffs, INVERSE_ORDERS * domain.order)
+    dual = _fitted_dual(sampled, _drift(domain, bank, sampled))
+    _require_resolved(dual, domain, "the bank or its inverse", "add bands where it passes little")
+    return _merge(domain, dual, coeffs)
 
 
 def gains(domain: Domain, response: Response) -> jax.Array:
@@ -78,7 +106,10 @@ def gains(domain: Domain, response: Response) -> jax.Array:
 
     That is the response itself in a `Basis`, and its polynomial in a `Chebyshev`.
     """
-    return _applied(domain, _evaluate(domain, response))
+    sampled = _evaluate(require_domain(domain).values, response)
+    if isinstance(domain, Basis):
+        return sampled
+    return _at_nodes(_series(domain, response, _finite(sampled)), sampled.shape[-1])
 
 
 def require_domain(domain: Domain) -> Domain:
@@ -87,8 +118,7 @@ def require_domain(domain: Domain) -> Domain:
     return domain
 
 
-def _evaluate(domain: Domain, response: Response) -> jax.Array:
-    values = require_domain(domain).values
+def _evaluate(values: jax.Array, response: Response) -> jax.Array:
     if not callable(response):
         raise TypeError(
             f"response is a {type(response).__name__}, but must be a function of the eigenvalues; "
@@ -105,56 +135,95 @@ def _evaluate(domain: Domain, response: Response) -> jax.Array:
 
 def _sample(domain: Domain, response: Response, ndim: int) -> jax.Array:
     """The response at ``domain.values``, checked as far as its values are known."""
-    sampled = _evaluate(domain, response)
+    sampled = _evaluate(require_domain(domain).values, response)
     if sampled.ndim != ndim:
         raise ValueError(
             f"the response has shape {sampled.shape}; filter takes one that gives (k,), and "
             "analysis and synthesis a bank that gives (n_bands, k). Use jax.vmap for a sweep."
         )
-    if is_traced(sampled) or is_traced(applied := _applied(domain, sampled)):
-        return sampled
-    wanted = np.asarray(sampled)
-    if not np.isfinite(wanted).all():
+    return _finite(sampled)
+
+
+def _finite(sampled: jax.Array) -> jax.Array:
+    if not is_traced(sampled) and not np.isfinite(sampled).all():
         raise ValueError("the response is not finite at every eigenvalue; mind that one is zero.")
-    if abs(np.asarray(applied) - wanted).max() > MAX_MISFIT * abs(wanted).max():
-        warnings.warn(
-            f"the response is too sharp for {domain}; raise its order or use a basis. "
-            "jgw.plot.response shows the misfit.",
-            stacklevel=3,
-        )
     return sampled
 
 
-@jax.jit
-def _applied(domain: Domain, sampled: jax.Array) -> jax.Array:
-    if isinstance(domain, Basis):
-        return sampled
-    return polynomials.at_nodes(polynomials.expand(sampled, domain.order), sampled.shape[-1])
+def _checked_series(domain: Chebyshev, response: Response, sampled: jax.Array) -> Series:
+    """`_series`, with a warning if the order that the user gave is far too low."""
+    series = _series(domain, response, sampled)
+    if domain.order is not None and not is_traced(series):
+        wanted, applied = np.asarray(sampled), np.asarray(_at_nodes(series, sampled.shape[-1]))
+        if abs(applied - wanted).max() > MAX_MISFIT * abs(wanted).max():
+            warnings.warn(
+                f"the response is too sharp for {domain}; raise its order, leave the order out, "
+                "or use a basis. jgw.plot.response shows the misfit.",
+                stacklevel=3,
+            )
+    return series
+
+
+def _series(domain: Chebyshev, response: Response, sampled: jax.Array) -> Series:
+    if domain.order is not None:
+        return _of_order(sampled, domain.order)
+    series = _fitted(sampled, _drift(domain, response, sampled))
+    _require_resolved(series, domain, "the response", "smooth it")
+    return series
+
+
+def _drift(domain: Chebyshev, response: Response, sampled: jax.Array) -> jax.Array | None:
+    if not is_traced(sampled):
+        return None
+    return drift(partial(_evaluate, response=response), domain.values, sampled)
+
+
+def _require_resolved(series: Series, domain: Chebyshev, name: str, remedy: str) -> None:
+    if not is_traced(series) and np.isnan(series.at_zero).any():
+        raise ValueError(
+            f"{name} is too sharp for any polynomial of order up to {MAX_ORDER} on "
+            f"[0, {domain.bound:.4g}]; {remedy}, use jgw.spectral.basis, or accept a rougher fit "
+            "by passing jgw.spectral.chebyshev an order."
+        )
+
+
+_of_order = jax.jit(of_order, static_argnums=1)
+_at_nodes = jax.jit(at_nodes, static_argnums=1)
+_fitted = jax.jit(fitted)
+_split = jax.jit(polynomials.split)
+_merge = jax.jit(polynomials.merge)
 
 
 @jax.jit
-def _filter(domain: Domain, sampled: jax.Array, signal: jax.Array) -> jax.Array:
-    return _analysis(domain, sampled[None], signal)[..., 0, :]
+def _in_basis(basis: Basis, sampled: jax.Array, signal: jax.Array) -> jax.Array:
+    bank = jnp.atleast_2d(sampled).astype(signal.dtype)
+    bands = igft(basis, _times(bank, gft(basis, signal)[..., None, :]))
+    return bands if sampled.ndim == 2 else bands[..., 0, :]
 
 
 @jax.jit
-def _analysis(domain: Domain, sampled: jax.Array, signal: jax.Array) -> jax.Array:
-    sampled = sampled.astype(signal.dtype)
-    if isinstance(domain, Basis):
-        return igft(domain, _times(sampled, gft(domain, signal)[..., None, :]))
-    return polynomials.split(domain, polynomials.expand(sampled, domain.order), signal)
+def _out_of_basis(basis: Basis, bank: jax.Array, coeffs: jax.Array) -> jax.Array:
+    return igft(basis, _times(_dual(bank.astype(coeffs.dtype)), gft(basis, coeffs)).sum(axis=-2))
+
+
+@partial(jax.jit, static_argnames="order")
+def _merge_and_undo(domain: Chebyshev, bank: Series, coeffs: jax.Array, order: int) -> jax.Array:
+    undo = of_order(_inverse_energy(at_nodes(bank, len(domain.values))), order)
+    return polynomials.split(domain, undo, polynomials.merge(domain, bank, coeffs))
 
 
 @jax.jit
-def _synthesis(domain: Domain, sampled: jax.Array, coeffs: jax.Array) -> jax.Array:
-    sampled = sampled.astype(coeffs.dtype)
-    if isinstance(domain, Basis):
-        dual = sampled * _inverse_energy(sampled)[None]
-        return igft(domain, _times(dual, gft(domain, coeffs)).sum(axis=-2))
-    series, order = polynomials.expand(sampled, domain.order), 4 * domain.order
-    undo = polynomials.expand(_inverse_energy(polynomials.at_nodes(series, 2 * order)), order)
-    merged = polynomials.merge(domain, series, coeffs)
-    return polynomials.split(domain, undo[None], merged)[..., 0, :]
+def _fitted_dual(bank: jax.Array, change: jax.Array | None) -> Series:
+    """The dual of the polynomials that `analysis` applies."""
+    series = fitted(bank, change)
+    change = None if change is None else jax.jvp(_dual, (bank,), (change,))[1]
+    applied = at_nodes(series, bank.shape[-1]).at[:, 0].set(series.at_zero)
+    longer = INVERSE_ORDERS * jnp.maximum(order_for(bank)[0], CHEAP_ORDER)
+    return fitted(_dual(applied), change, longer)
+
+
+def _dual(bank: jax.Array) -> jax.Array:
+    return bank * _inverse_energy(bank)[None]
 
 
 def _inverse_energy(bank: jax.Array) -> jax.Array:

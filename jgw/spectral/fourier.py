@@ -4,13 +4,17 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from jgw._core.checks import as_floats, as_signal, require_single
+from jgw._core.checks import as_floats, as_signal, require_single, whole
 from jgw._core.pytree import PyTree, static
 from jgw._core.types import ArrayLike
 from jgw.graph import Graph, eigenpairs, laplacian
+from jgw.graph.core import require_graph
 from jgw.graph.laplacians import positive_degrees
 
 __all__ = ["Basis", "basis", "convolve", "gft", "igft"]
+
+SAME_EIGENVALUE = 1e-6  # a relative gap, well above the error of the eigensolvers
+SPARE_COPIES = 32  # that a basis may gain beyond twice its `k`, before that is no longer meant
 
 
 class Basis(PyTree):
@@ -44,14 +48,15 @@ def basis(graph: Graph, k: int | None = None, *, kind: str = "combinatorial") ->
 
     Args:
         graph: the graph.
-        k: keep the ``k`` lowest frequencies, by default all. ``k * n_vertices`` may be at most 4e8.
+        k: keep the ``k`` lowest frequencies, by default all, and any further copies of the last
+            eigenvalue. ``k * n_vertices`` may be at most 4e8.
         kind: ``"combinatorial"``, ``"normalized"`` or ``"random_walk"``.
 
     >>> import jgw
     >>> basis(jgw.graph.grid(1, 3)).values
     Array([0., 1., 3.], dtype=float32)
     """
-    values, vectors = eigenpairs(graph, k, kind=kind)
+    values, vectors = eigenpairs(graph, kind=kind) if k is None else _lowest(graph, k, kind)
     values, vectors, weights, bound = jax.device_put(
         (values, np.ascontiguousarray(vectors), mass(graph, kind), upper_bound(graph, kind))
     )
@@ -115,6 +120,24 @@ def upper_bound(graph: Graph, kind: str) -> np.ndarray:
     for _ in range(20):
         v = signless @ v + 0.1 * v
     return np.array(unit * (signless @ v / v).max())
+
+
+def _lowest(graph: Graph, k: int, kind: str) -> tuple[np.ndarray, np.ndarray]:
+    """At least ``k`` eigenpairs, in whole eigenspaces: a part of one would be an arbitrary part."""
+    require_graph(graph)
+    n = graph.n_vertices
+    k = whole(k, "k", 1, n)
+    for tried in (min(n, k + 1), min(n, 2 * k + SPARE_COPIES)):
+        values, vectors = eigenpairs(graph, tried, kind=kind)
+        kept = np.sum(values <= values[k - 1] * (1 + SAME_EIGENVALUE))
+        if kept < tried or tried == n:
+            return values[:kept], vectors[:, :kept]
+    below = np.sum(values < values[k - 1] * (1 - SAME_EIGENVALUE))
+    remedy = f"k={below}" if below else "one connected component at a time"
+    raise ValueError(
+        f"k is {k}, which cuts between {tried - below} or more copies of the eigenvalue "
+        f"{values[k - 1]:.4g}; pass {remedy}, or a k that takes them all."
+    )
 
 
 @jax.jit

@@ -1,10 +1,7 @@
 """Chebyshev polynomials of the Laplacian: filtering with no eigenvectors (Hammond et al. 2011)."""
 
-from collections.abc import Callable
-
 import jax
 import jax.numpy as jnp
-import numpy as np
 import scipy.sparse as sp
 
 from jgw._core import sparse
@@ -14,13 +11,15 @@ from jgw._core.pytree import PyTree, static
 from jgw.graph import Graph, laplacian
 from jgw.graph.core import require_graph
 from jgw.graph.laplacians import KINDS
+from jgw.spectral import recurrences, trilinear
 from jgw.spectral.fourier import mass, upper_bound
+from jgw.spectral.series import MAX_ORDER, Series, nodes
 
 __all__ = ["Chebyshev", "chebyshev"]
 
 
 class Chebyshev(PyTree):
-    """A sparse Laplacian that stands in for a `Basis`, by polynomials of degree ``order``."""
+    """A sparse Laplacian that stands in for a `Basis`, by polynomials."""
 
     matrix: sparse.Matrix
     """``2 L / bound - I``, with ``L`` in its symmetric form."""
@@ -28,7 +27,8 @@ class Chebyshev(PyTree):
     """``(n_vertices,)`` as in `Basis`."""
     bound: jax.Array
     """An upper bound on the eigenvalues. The polynomials are fitted on ``[0, bound]``."""
-    order: int = static()
+    order: int | None = static()
+    """The degree of the polynomials, or None if each response gets the one that it needs."""
     kind: str = static()
 
     @property
@@ -37,9 +37,8 @@ class Chebyshev(PyTree):
 
     @property
     def values(self) -> jax.Array:
-        """``(2 * order + 2,)`` the ascending Chebyshev nodes at which a response is sampled."""
-        nodes = _cosines(2, 2 * self.order + 2)[1]
-        return self.bound * ((1 + nodes) / 2).astype(self.bound.dtype)
+        """The ascending Chebyshev nodes of ``[0, bound]`` at which a response is sampled."""
+        return self.bound * nodes(self.order).astype(self.bound.dtype)
 
     @property
     def sweep_shape(self) -> tuple[int, ...]:
@@ -50,13 +49,14 @@ class Chebyshev(PyTree):
         return f"Chebyshev(vertices={self.n_vertices}, order={self.order}, kind={self.kind!r})"
 
 
-def chebyshev(graph: Graph, order: int = 30, *, kind: str = "combinatorial") -> Chebyshev:
+def chebyshev(graph: Graph, order: int | None = None, *, kind: str = "combinatorial") -> Chebyshev:
     """Prepare a graph of any size for filtering by polynomials. Runs on the host.
 
     Args:
         graph: the graph.
         order: the degree of the polynomials. A filter reaches that many hops, and costs that many
-            sparse products.
+            sparse products. By default each response gets the order, up to 1000, that brings it
+            within 1e-3 of its peak gain at every eigenvalue.
         kind: ``"combinatorial"``, ``"normalized"`` or ``"random_walk"``.
 
     >>> import jgw
@@ -65,110 +65,67 @@ def chebyshev(graph: Graph, order: int = 30, *, kind: str = "combinatorial") -> 
     """
     require_graph(graph)
     one_of(kind, "kind", KINDS)
-    order, bound = whole(order, "order", 1, 1000), upper_bound(graph, kind)
+    order = None if order is None else whole(order, "order", 1, MAX_ORDER)
+    bound = upper_bound(graph, kind)
     symmetric = laplacian(graph, "normalized" if kind == "random_walk" else kind)
     shifted = sparse.matrix(symmetric * (2 / bound) - sp.eye_array(graph.n_vertices))
     return Chebyshev(shifted, jax.device_put(mass(graph, kind)), jax.device_put(bound), order, kind)
 
 
-def expand(gains: jax.Array, order: int) -> jax.Array:
-    """``(..., order + 1)`` the Chebyshev series of a function sampled at the nodes."""
-    transform = _cosines(order + 1, gains.shape[-1]) * 2 / gains.shape[-1]
-    transform[0] /= 2
-    return jnp.inner(gains, transform.astype(gains.dtype), precision="highest")
+def split(domain: Chebyshev, series: Series, signal: jax.Array) -> jax.Array:
+    """``p(L) x`` for one polynomial or each of a bank, ``(..., n) -> (..., [n_bands,] n)``."""
+    x = signal[..., None, :]
+    root, c = _root(domain, x), jnp.atleast_2d(series.coefficients).astype(x.dtype)
+    if series.orders is None:
+        operands = domain.matrix, c, None
+        bands = _apply(recurrences.split, recurrences.merge, operands, x * root, len(c)) / root
+    else:
+        level = _level(domain, x)
+        rest = trilinear.split(domain.matrix, c, series.orders, (x - level) * root) / root
+        bands = rest + _at_zero(series, level)
+    return bands if series.at_zero.ndim else bands[..., 0, :]
 
 
-def at_nodes(series: jax.Array, n_nodes: int) -> jax.Array:
-    """``(..., n_nodes)`` the values of a Chebyshev series at the nodes."""
-    cosines = _cosines(series.shape[-1], n_nodes).astype(series.dtype)
-    return jnp.matmul(series, cosines, precision="highest")
-
-
-def split(domain: Chebyshev, series: jax.Array, signal: jax.Array) -> jax.Array:
-    """``p_j(L) x`` for each row ``j`` of ``series``, ``(..., n) -> (..., n_bands, n)``."""
-    return _apply(domain, _split, _merge, series, signal[..., None, :], len(series))
-
-
-def merge(domain: Chebyshev, series: jax.Array, bands: jax.Array) -> jax.Array:
+def merge(domain: Chebyshev, series: Series, bands: jax.Array) -> jax.Array:
     """``Σ_j p_j(L) x_j``, ``(..., n_bands, n) -> (..., n)``."""
-    return _apply(domain, _merge, _split, series, bands, 1)[..., 0, :]
+    root, c = _root(domain, bands), series.coefficients.astype(bands.dtype)
+    if series.orders is None:
+        operands = domain.matrix, c, None
+        merged = _apply(recurrences.merge, recurrences.split, operands, bands * root, 1) / root
+        return merged[..., 0, :]
+    level = _level(domain, bands)
+    rest = trilinear.merge(domain.matrix, c, series.orders, (bands - level) * root) / root
+    return rest[..., 0, :] + _at_zero(series, level).sum(axis=-2)
 
 
 def terms(domain: Chebyshev, n_terms: int, signal: jax.Array) -> jax.Array:
     """Each ``T_k(L) x``, ``(..., n) -> (..., n_terms, n)``."""
-    return _apply(domain, _terms, _terms_back, jnp.arange(n_terms), signal[..., None, :], n_terms)
+    x, operands = signal[..., None, :], (domain.matrix, jnp.arange(n_terms))
+    root = _root(domain, x)
+    return _apply(recurrences.terms, recurrences.terms_back, operands, x * root, n_terms) / root
 
 
-def _apply(
-    domain: Chebyshev, kernel: Kernel, adjoint: Kernel, operand: jax.Array, x: jax.Array, n_out: int
-) -> jax.Array:
-    """Run a kernel on the symmetric Laplacian, ``(..., n_in, n) -> (..., n_out, n)``."""
+def _apply(kernel: Kernel, adjoint: Kernel, operands: tuple, x: jax.Array, n_out: int) -> jax.Array:
+    """Run a kernel of fixed order, ``(..., n_in, n) -> (..., n_out, n)``."""
     *batch, n_in, n = x.shape
-    root = (
-        jnp.sqrt(domain.mass).astype(x.dtype)
-        if domain.kind == "random_walk"
-        else jnp.ones(1, x.dtype)
-    )
-    root = jax.lax.broadcast_to_rank(root, x.ndim)
-    flat, operands = (x * root).reshape(*batch, n_in * n), (domain.matrix, operand)
+    flat = x.reshape(*batch, n_in * n)
     flat = along_vertices(kernel, operands, flat, n_out=n_out * n, adjoint=adjoint)
-    return flat.reshape(*batch, n_out, n) / root
+    return flat.reshape(*batch, n_out, n)
 
 
-def _recurrence(
-    a: sparse.Matrix, x: jax.Array, n_terms: int, absorb: Callable, out: jax.Array
-) -> jax.Array:
-    """Fold each ``T_k(a) x`` in by ``absorb(out, k, term)``; ``T_k+1 = 2 a T_k - T_k-1``."""
-
-    def step(k: jax.Array, carry: tuple) -> tuple:
-        previous, term, out = carry
-        following = jnp.where(k == 1, 1, 2) * sparse.product(a, term) - previous
-        return term, following, absorb(out, k, following)
-
-    start = jnp.zeros_like(x), x, absorb(out, 0, x)
-    return jax.lax.fori_loop(1, n_terms, step, start, unroll=2)[2].reshape(-1, x.shape[1])
+def _root(domain: Chebyshev, x: jax.Array) -> jax.Array:
+    """The factor that takes ``x`` to where the Laplacian is symmetric."""
+    root = jnp.sqrt(domain.mass) if domain.kind == "random_walk" else jnp.ones(1)
+    return jax.lax.broadcast_to_rank(root.astype(x.dtype), x.ndim)
 
 
-def _clenshaw(a: sparse.Matrix, n_terms: int, source: Callable) -> jax.Array:
-    """``Σ_k T_k(a) source(k)`` by Clenshaw's recurrence, the transpose of `_recurrence`."""
-
-    def step(i: jax.Array, carry: tuple) -> tuple:
-        k, (later, term) = n_terms - 1 - i, carry
-        return term, source(k) + jnp.where(k == 0, 1, 2) * sparse.product(a, term) - later
-
-    last = source(n_terms - 1)
-    return jax.lax.fori_loop(1, n_terms, step, (jnp.zeros_like(last), last), unroll=2)[1]
+def _level(domain: Chebyshev, x: jax.Array) -> jax.Array:
+    """``(..., 1)`` a constant that can bypass the recurrence, whose rounding would move it."""
+    if domain.kind == "normalized":  # constants are no eigenvectors of it
+        return jnp.zeros_like(x, shape=(*x.shape[:-1], 1))
+    return x.mean(axis=-1, keepdims=True)
 
 
-def _split(operands: tuple, x: jax.Array) -> jax.Array:
-    a, series = operands
-
-    def absorb(bands: jax.Array, k: jax.Array, term: jax.Array) -> jax.Array:
-        return bands + series[:, k, None, None] * term[None]
-
-    empty = jnp.zeros_like(x, shape=(len(series), *x.shape))
-    return _recurrence(a, x, series.shape[1], absorb, empty)
-
-
-def _merge(operands: tuple, x: jax.Array) -> jax.Array:
-    a, series = operands
-    bands = x.reshape(len(series), -1, x.shape[1])
-    return _clenshaw(
-        a, series.shape[1], lambda k: sum(series[j, k] * band for j, band in enumerate(bands))
-    )
-
-
-def _terms(operands: tuple, x: jax.Array) -> jax.Array:
-    a, degrees = operands
-    empty = jnp.zeros_like(x, shape=(len(degrees), *x.shape))
-    return _recurrence(a, x, len(degrees), lambda out, k, term: out.at[k].set(term), empty)
-
-
-def _terms_back(operands: tuple, x: jax.Array) -> jax.Array:
-    a, degrees = operands
-    return _clenshaw(a, len(degrees), x.reshape(len(degrees), -1, x.shape[1]).__getitem__)
-
-
-def _cosines(n_terms: int, n_nodes: int) -> np.ndarray:
-    """``(n_terms, n_nodes)`` the polynomials ``T_k`` at the ascending Chebyshev nodes."""
-    return np.cos(np.outer(np.arange(n_terms), np.pi * (np.arange(n_nodes)[::-1] + 0.5) / n_nodes))
+def _at_zero(series: Series, level: jax.Array) -> jax.Array:
+    gains = series.at_zero.reshape(-1, 1).astype(level.dtype)
+    return level * jax.lax.broadcast_to_rank(gains, level.ndim)

@@ -12,6 +12,10 @@ FILTERS = {
 }
 
 
+def chebyshev_of_order_30(graph, kind):
+    return spectral.chebyshev(graph, 30, kind=kind)
+
+
 def case(function, array, build=spectral.basis):
     return lambda: (function, build(GRAPH, kind="random_walk"), array)
 
@@ -19,10 +23,15 @@ def case(function, array, build=spectral.basis):
 CASES = {
     "gft": case(spectral.gft, SIGNALS[0]),
     "igft": case(spectral.igft, SIGNALS[0]),
+    "parameter": case(
+        lambda domain, time: spectral.filter(domain, SIGNALS, lambda v: spectral.heat(1)(time * v)),
+        np.array(0.5),
+        spectral.chebyshev,
+    ),
     "convolve": case(lambda basis, x: spectral.convolve(basis, x, SIGNALS), SIGNALS[0]),
     **{
         f"{name}.{build.__name__}": case(function, array, build)
         for name, (function, array) in FILTERS.items()
-        for build in (spectral.basis, spectral.chebyshev)
+        for build in (spectral.basis, spectral.chebyshev, chebyshev_of_order_30)
     },
 }
