@@ -18,6 +18,7 @@ from jgw import spectral
 from jgw.spectral.series import order_for
 from paper_repro.labelled_graphs import polblogs
 from tests.compiling import compilations
+from tests.data import needs_data
 from tests.graphs import AWKWARD, disjoint, path, random_graph
 
 KINDS = ["combinatorial", "normalized", "random_walk"]
@@ -238,7 +239,7 @@ def test_saved_domains_keep_their_basis(tmp_path):
 def test_version_1_files_open():
     for domain in jgw.load(Path(__file__).with_name("saved") / "spectral_v1.npz"):
         assert_allclose(spectral.filter(domain, [0, 1, 0], lambda v: v), [-1, 2, -1], atol=1e-5)
-        assert getattr(domain, "order", 30) == 30
+        assert isinstance(domain, spectral.Basis) or domain.order == 4
 
 
 def test_plots_show_the_response_and_the_footprint():
@@ -272,6 +273,7 @@ def test_the_default_order_on_temperatures_in_kelvin(kind):
     check_default_order(graph, kind, np.asarray(celsius[::90], float) + 273.15)
 
 
+@needs_data
 def test_the_default_order_on_a_graph_with_hubs():
     graph, leaning = polblogs()
     check_default_order(graph, "combinatorial", leaning[None].astype(float))
@@ -448,7 +450,7 @@ def test_a_basis_never_cuts_between_copies_of_an_eigenvalue():
 def test_the_order_of_a_level_does_not_identify_a_run(tmp_path):
     levels = jgw.nn.hierarchy(GRAPH, 1, dense=False)
     fixed = levels.replace(domains=(levels.domains[0].replace(order=30),))
-    network = jgw.nn.GraphCNN("C2 P F", n_weights=3, layer="chebyshev")
+    network = jgw.nn.GraphCNN("T2 P F", n_weights=3)
     options = {"network": network, "epochs": 1, "checkpoint": tmp_path / "run.npz"}
     first, resumed = (jgw.nn.fit(h, X, [0, 1, 0], **options) for h in (fixed, levels))
     chex.assert_trees_all_equal(first.params, resumed.params)

@@ -87,8 +87,9 @@ def igft(basis: Basis, coeffs: ArrayLike) -> jax.Array:
 def convolve(basis: Basis, signal: ArrayLike, kernel: ArrayLike) -> jax.Array:
     """The convolution ``w ∗ h = Φ(ŵ ⊙ ĥ)`` of two signals ``(..., n_vertices)``, broadcast.
 
-    The result depends on the sign of each eigenvector, and on the choice among them where an
-    eigenvalue repeats. To give a filter by its frequency response, which does not, use `filter`.
+    It is defined by the eigenvectors in ``basis``, as a graph has no shift to define it by: other
+    signs, or another choice where an eigenvalue repeats, give another product. `filter` takes a
+    frequency response, and depends on the graph alone.
     """
     spectrum, gains = gft(basis, signal), gft(basis, as_signal(kernel, basis.n_vertices, "kernel"))
     return _inverse(

@@ -26,7 +26,7 @@ def tight_frame(domain: Domain, n_bands: int = 4) -> Response:
 
     The first band is the low-pass. The others are dilations of one kernel by octaves, and the
     last peaks at ``domain.bound``. Neighbours cross over as a sine and a cosine, as in Meyer's
-    wavelet. In a `Chebyshev`, two more bands cost twice the order.
+    wavelet. In a `Chebyshev`, four bands take an order near 400, and seven are the most.
 
     >>> import jgw
     >>> ring = jgw.spectral.basis(jgw.graph.cycle(4))
