@@ -24,7 +24,7 @@ def drift(
     """
     try:
         return _derivative(sample, values)
-    except Exception:  # it is the user's code, which may keep state, branch or call the host
+    except Exception:  # it is the user's code, which may branch on a value or call the host
         return jnp.full_like(gains, jnp.nan)
 
 

@@ -44,8 +44,9 @@ def filter(domain: Domain, signal: ArrayLike, response: Response) -> jax.Array:
     Args:
         domain: from `basis` or `chebyshev`.
         signal: ``(..., n_vertices)``.
-        response: maps eigenvalues ``(k,)`` to gains ``(k,)``, such as `heat`. The result is
-            differentiable in whatever it closes over, and a new function compiles nothing anew.
+        response: a pure function from eigenvalues ``(k,)`` to gains ``(k,)``, such as `heat`. The
+            result is differentiable in whatever it closes over, and a new function compiles
+            nothing anew.
 
     >>> import jgw
     >>> filter(jgw.spectral.basis(jgw.graph.grid(1, 3)), [0, 1, 0], lambda λ: λ).round()
