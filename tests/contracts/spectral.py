@@ -17,7 +17,8 @@ def chebyshev_of_order_30(graph, kind):
 
 
 def case(function, array, build=spectral.basis):
-    return lambda: (function, build(GRAPH, kind="random_walk"), array)
+    # A copy, as JAX remembers the dtype that a NumPy array had when it was closed over under x64.
+    return lambda: (function, build(GRAPH, kind="random_walk"), array.copy())
 
 
 CASES = {
