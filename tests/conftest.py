@@ -4,6 +4,11 @@ import pytest
 
 matplotlib.use("Agg")
 
+if not hasattr(jax, "enable_x64"):  # where the oldest supported JAX keeps it
+    import jax.experimental
+
+    jax.enable_x64 = jax.experimental.enable_x64
+
 
 @pytest.fixture
 def x64():
