@@ -3,10 +3,12 @@
 import networkx as nx
 import numpy as np
 import pytest
+import scipy.linalg
+import scipy.sparse as sp
 from numpy.testing import assert_allclose, assert_array_equal
 
 import jgw
-from jgw.graph import eigenpairs, laplacian
+from jgw.graph import eigenpairs, lanczos, laplacian
 from tests.graphs import AWKWARD, disjoint, path, random_graph
 
 KINDS = ["combinatorial", "normalized", "random_walk"]
@@ -66,3 +68,38 @@ def test_huge_weights_only_scale_the_values():
 def test_a_huge_dense_basis_is_refused():
     with pytest.raises(ValueError, match="Chebyshev"):
         eigenpairs(path(200_000))
+
+
+def exact_values(graph, kind):
+    """Squared singular values of the incidence matrix, which keep the digits of tiny ones."""
+    edges = sp.triu(graph.adjacency).tocoo()
+    identity = np.eye(graph.n_vertices)
+    incidence = np.sqrt(edges.data)[:, None] * (identity[edges.row] - identity[edges.col])
+    mass = 1 if kind == "combinatorial" else graph.degrees
+    return scipy.linalg.svdvals(incidence / np.sqrt(mass))[::-1] ** 2
+
+
+@pytest.mark.parametrize("kind", KINDS)
+@pytest.mark.parametrize(
+    ("n", "sigma", "seed"), [(300, 2, 0), (700, 1, 1), (700, 2, 2), (900, 3, 3)]
+)
+def test_weights_over_many_orders_of_magnitude(n, sigma, seed, kind):
+    graph = jgw.graph.from_points(np.random.default_rng(seed).lognormal(0, sigma, (n, 1)))
+    expected = exact_values(graph, kind)
+    for k in (3, 8, 20):
+        assert_allclose(eigenpairs(graph, k, kind=kind)[0], expected[:k], rtol=1e-3, atol=1e-25)
+    check(graph, 8, "combinatorial")
+
+
+@pytest.mark.parametrize("kind", KINDS)
+def test_values_have_no_vertex_order(kind):
+    rng = np.random.default_rng(0)
+    points = rng.lognormal(0, 2, (800, 2))
+    pair = [jgw.graph.from_points(p) for p in (points, rng.permutation(points))]
+    assert_allclose(*(eigenpairs(graph, 8, kind=kind)[0] for graph in pair), rtol=1e-3)
+
+
+def test_a_solver_that_fails_says_so(monkeypatch):
+    monkeypatch.setattr(lanczos, "_operators", lambda a: [(lambda x: np.arange(700) * x, 0)])
+    with pytest.raises(RuntimeError, match="did not converge"):
+        eigenpairs(path(700), 3)
