@@ -9,7 +9,7 @@ import pytest
 import scipy.sparse as sp
 from scipy.optimize import minimize_scalar
 from scipy.special import log_softmax
-from sklearn.datasets import make_moons
+from sklearn.datasets import make_blobs, make_moons
 from sklearn.linear_model import LogisticRegression
 from sklearn.metrics import adjusted_rand_score
 from sklearn.preprocessing import normalize
@@ -17,6 +17,7 @@ from sklearn.preprocessing import normalize
 import jgw
 from jgw import embedding
 from jgw.embedding import ridge, training
+from jgw.embedding.scaling import standardized
 from paper_repro.labelled_graphs import block_model, citations, polblogs, reveal
 from tests.data import needs_data
 from tests.graphs import AWKWARD, disjoint, path, random_graph
@@ -73,7 +74,9 @@ def test_features_help_when_they_can_and_are_ignored_when_they_cannot():
 def test_features_are_diffused_without_loss():
     features = np.random.default_rng(1).random((120, 70))
     w = GRAPH.adjacency.toarray() + np.eye(120)
-    h = x = normalize(features)
+    departures = features - np.median(features, axis=0)
+    columns = departures / np.quantile(abs(departures), 0.9, axis=0, method="lower")
+    h = x = normalize(np.column_stack([columns, np.ones(120)]))
     for _ in range(16):
         h = 0.9 * (w / np.sqrt(np.outer(w.sum(0), w.sum(0)))) @ h + 0.1 * x
     h, ours = normalize(h), np.asarray(embedding.prepare(GRAPH, LABELS, features).features)
@@ -164,6 +167,7 @@ def test_one_label_a_class_is_enough_for_two_moons():
     points, truth = make_moons(400, noise=0.08, random_state=0)
     model = embedding.fit(jgw.graph.from_points(points), reveal(truth, 1, np.random.default_rng(0)))
     assert np.mean(embedding.predict(model) == truth) > 0.97
+    assert np.median(embedding.probabilities(model)[np.arange(400), truth]) > 0.75
 
 
 @pytest.mark.parametrize("name", AWKWARD)
@@ -194,6 +198,151 @@ def test_clustering_suits_both_point_clouds_and_sparse_blocks():
     assert adjusted_rand_score(truth, embedding.cluster(graph, 2)) > 0.7
 
 
+KINDS = [None, "normalized", "regularized", "adjacency"]
+EDGELESS = jgw.graph.from_adjacency(sp.csr_array((120, 120)))
+
+
+def blobs(spread=1.0, seed=0):
+    centres = [[0, 0], [6, 0], [3, 5]]
+    points, truth = make_blobs(300, centers=centres, cluster_std=spread, random_state=seed)
+    return jgw.graph.from_points(points), truth
+
+
+def clique(size):
+    return jgw.graph.from_networkx(nx.complete_graph(size))
+
+
+def with_dangling(graph, count, size, weight):
+    """``count`` cliques, of which the i-th hangs from vertex i by one edge."""
+    w = disjoint(graph, *[clique(size)] * count).adjacency.tolil()
+    for i, end in enumerate(graph.n_vertices + size * np.arange(count)):
+        w[i, end] = w[end, i] = weight
+    return jgw.graph.from_adjacency(w.tocsr())
+
+
+def shuffled(graph, order, unit):
+    return jgw.graph.from_adjacency(unit * graph.adjacency[order][:, order])
+
+
+def measurements(rng):
+    return rng.normal(size=(120, 6)) + 1.5 * TRUTH[:, None]
+
+
+def accuracy_from(features):
+    return np.mean(embedding.predict(embedding.fit(EDGELESS, LABELS, features)) == TRUTH)
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_features_have_no_unit_offset_or_order(seed):
+    rng = np.random.default_rng(seed)
+    words, counts = rng.random((120, 5)) < 0.1, rng.poisson(1 + TRUTH[:, None], (120, 3))
+    x = np.column_stack([measurements(rng), words, counts, np.arange(120) % 2])
+    x[rng.random(x.shape) < 0.02] = np.nan
+    units = rng.choice([-1, 1], 15) * 10 ** rng.uniform(-3, 6, 15)
+    moved = np.column_stack([x * units + 273, np.full(120, 2024), np.full(120, np.nan)])
+    expected = embedding.fit(EDGELESS, LABELS, x).logits
+    for other in (moved[:, rng.permutation(17)], sp.coo_array(x), sp.csr_matrix(moved)):
+        np.testing.assert_allclose(
+            embedding.fit(EDGELESS, LABELS, other).logits, expected, atol=2e-3
+        )
+
+
+@pytest.mark.parametrize("bad", [9999.9, -1e6, np.nan])
+def test_a_year_column_and_bad_cells_do_little_harm(bad):
+    rng = np.random.default_rng(0)
+    x = measurements(rng)
+    assert (clean := accuracy_from(x)) > 0.9
+    assert accuracy_from(np.column_stack([x, rng.integers(1990, 2025, 120)])) > clean - 0.03
+    assert accuracy_from(np.where(rng.random(x.shape) < 0.01, bad, x)) > clean - 0.03
+
+
+def test_words_stay_sparse_and_as_they_are():
+    words = sp.csr_array(np.random.default_rng(0).random((200, 50)) < 0.05, dtype=float)
+    scaled = standardized(words)
+    assert scaled.nnz == words.nnz and not (scaled != words).nnz
+
+
+def test_one_feature_tells_three_classes_apart():
+    truth, rng = np.arange(120) % 3, np.random.default_rng(0)
+    feature = truth + 0.1 * rng.normal(size=120)
+    model = embedding.fit(EDGELESS, reveal(truth, 15, rng), feature[:, None])
+    assert np.mean(embedding.predict(model) == truth) > 0.95
+
+
+@pytest.mark.parametrize("kind", KINDS)
+def test_strays_use_up_no_cluster(kind):
+    graph, truth = blobs()
+    alone = embedding.cluster(graph, 3, kind=kind)
+    for extra in ([path(1)] * 3, [path(1)] * 2000, [path(2), path(3), clique(8)]):
+        found = embedding.cluster(disjoint(graph, *extra), 3, kind=kind)
+        np.testing.assert_array_equal(found[:300], alone)
+        assert (found[300:] == np.bincount(alone).argmax()).all()
+    for count, size, weight in [(20, 2, 1e-4), (3, 8, 0.05)]:
+        found = embedding.cluster(with_dangling(graph, count, size, weight), 3, kind=kind)
+        assert adjusted_rand_score(truth, found[:300]) > adjusted_rand_score(truth, alone) - 0.02
+        np.testing.assert_array_equal(found[300:], np.repeat(found[:count], size))
+
+
+@pytest.mark.parametrize("kind", KINDS)
+def test_real_components_are_clusters(kind):
+    graph = disjoint(path(1), path(30), clique(40), GRAPH, path(2))
+    np.testing.assert_array_equal(
+        embedding.cluster(graph, 3, kind=kind), np.repeat([0, 1, 2, 0], [1, 30, 40, 122])
+    )
+
+
+@pytest.mark.parametrize("kind", KINDS[1:])
+def test_strays_use_up_no_eigenvector(kind):
+    graph = blobs()[0]
+    vectors = embedding.embed(disjoint(graph, path(1), clique(9), path(2)), 3, kind=kind)
+    expected = np.pad(embedding.embed(graph, 3, kind=kind), [(0, 12), (0, 0)])
+    np.testing.assert_allclose(vectors, expected, atol=1e-8)
+
+
+def test_a_heavy_pair_takes_no_eigenvector_from_the_note():
+    graph = disjoint(GRAPH, jgw.graph.from_adjacency(100 * path(2).adjacency))
+    found = embedding.predict(embedding.fit(graph, [*LABELS, -1, -1], method="note"))
+    assert np.mean(found[:120] == TRUTH) > 0.9
+
+
+@pytest.mark.parametrize("kind", KINDS[2:])
+@pytest.mark.parametrize("cliques", [0, 1])
+def test_embed_converges_on_a_long_path(kind, cliques):
+    graph = with_dangling(path(1200), cliques, 6, 1)
+    mass = graph.degrees + graph.degrees.mean() if kind == "regularized" else np.ones(1)
+    matrix = graph.adjacency.toarray() / np.sqrt(np.outer(mass, mass))
+    overlap = embedding.embed(graph, 4, kind=kind).T @ np.linalg.eigh(matrix)[1][:, :-5:-1]
+    np.testing.assert_allclose(abs(overlap), np.eye(4), atol=1e-3)
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_clusters_and_embeddings_have_no_vertex_order_or_weight_unit(seed):
+    rng, graph = np.random.default_rng(seed), disjoint(blobs(2, seed)[0], path(1), path(2))
+    order = rng.permutation(303)
+    other = shuffled(graph, order, 10.0 ** rng.choice([-9, 9]))
+    for kind in KINDS:
+        pair = [embedding.cluster(g, 5, kind=kind) for g in (graph, other)]
+        assert adjusted_rand_score(pair[0][order], pair[1]) == 1
+    for kind in KINDS[1:]:
+        pair = [embedding.embed(g, 4, kind=kind) for g in (graph, other)]
+        np.testing.assert_allclose(pair[0][order], pair[1], atol=1e-6)
+
+
+@pytest.mark.parametrize("seed", range(2))
+@pytest.mark.parametrize("case", ["heat", "features", "note", "ring", "clique"])
+def test_classes_have_no_vertex_order_or_weight_unit(case, seed):
+    rng = np.random.default_rng(seed)
+    graph = {"ring": jgw.graph.cycle(120), "clique": clique(120)}.get(case, GRAPH)  # with ties
+    method = "heat" if case in ("heat", "features") else "note"
+    order, x = rng.permutation(120), measurements(rng)
+    pair = [
+        embedding.fit(g, LABELS[i], x[i] if case == "features" else None, method=method)
+        for g, i in [(graph, ...), (shuffled(graph, order, 1e-9 ** (-1) ** seed), order)]
+    ]
+    first, second = map(embedding.probabilities, pair)
+    np.testing.assert_allclose(first[order], second, atol=2e-3)
+
+
 @pytest.mark.parametrize(
     ("call", "message"),
     [
@@ -202,7 +351,8 @@ def test_clustering_suits_both_point_clouds_and_sparse_blocks():
         (lambda: embedding.fit(GRAPH, LABELS / 2), "integer class ids"),
         (lambda: embedding.fit(GRAPH, {0: "red"}), "factorize"),
         (lambda: embedding.fit(GRAPH, LABELS, np.ones((3, 120))), "transpose"),
-        (lambda: embedding.fit(GRAPH, LABELS, np.full((120, 1), np.nan)), "row of zeros"),
+        (lambda: embedding.fit(GRAPH, LABELS, np.full((120, 1), np.nan)), "nothing but NaN"),
+        (lambda: embedding.fit(GRAPH, LABELS, np.full((120, 1), np.inf)), "infinity"),
         (lambda: embedding.fit(GRAPH, LABELS, np.eye(120), method="note"), "no features"),
         (lambda: embedding.fit(GRAPH, LABELS, penalty=0), "penalty is 0"),
         (lambda: embedding.fit(path(30_000), np.zeros(30_000), dimension=20_000), "smaller"),
@@ -233,7 +383,7 @@ def test_plots():
 
 
 @needs_data
-@pytest.mark.parametrize(("name", "alone", "helped"), [("cora", 720, 815), ("citeseer", 495, 703)])
+@pytest.mark.parametrize(("name", "alone", "helped"), [("cora", 720, 823), ("citeseer", 495, 721)])
 def test_accuracy_on_the_public_splits(name, alone, helped):
     graph, features, truth, train, _, test = citations(name)
     for given, least in [(None, alone), (features, helped)]:
@@ -244,4 +394,4 @@ def test_accuracy_on_the_public_splits(name, alone, helped):
 @needs_data
 def test_clusters_of_the_political_blogs():
     graph, truth = polblogs()
-    assert np.bincount(embedding.cluster(graph, 2) == truth).min() <= 58
+    assert np.bincount(embedding.cluster(graph, 2) == truth).min() <= 51

@@ -7,6 +7,7 @@ import scipy.sparse as sp
 from jgw._core.checks import as_numpy, is_labelled
 from jgw._core.types import Data
 from jgw.embedding.eigenvectors import check_size
+from jgw.embedding.scaling import standardized
 from jgw.graph import Graph, align
 
 __all__ = ["diffused_features"]
@@ -21,17 +22,17 @@ def diffused_features(
 ) -> np.ndarray:
     """Unit rows ``X``, then 16 steps of ``H ← 0.9 Ŝ H + 0.1 X``, then unit rows again.
 
-    ``Ŝ`` is the normalised adjacency with self-loops of the mean edge weight. Ridge weights lie
-    in the span of the labelled rows, so the result is given in an orthonormal basis of that span:
-    ``(n_vertices, min(n_features, n_labelled))``.
+    ``X`` holds the standardised columns and a constant one. ``Ŝ`` is the normalised adjacency with
+    self-loops of the mean edge weight. Ridge weights lie in the span of the labelled rows, so the
+    result is given in an orthonormal basis of that span: ``(n_vertices, rank)``.
     """
     from sklearn.preprocessing import normalize
 
-    x = sp.csc_array(normalize(_read(graph, features)))
+    x = sp.csc_array(normalize(_with_level(standardized(_read(graph, features)))))
     rank = min(x.shape[1], len(labelled))
     remedy = "reduce the features first, as with sklearn's TruncatedSVD"
     check_size(graph.n_vertices, rank, remedy)
-    if rank > MAX_RANK:
+    if min(x.shape[1] - 1, len(labelled)) > MAX_RANK:
         raise ValueError(f"there are over {MAX_RANK} of both features and labels; {remedy}.")
     w = graph.adjacency
     w = w + (w.data.mean() if w.nnz else 1) * sp.eye_array(graph.n_vertices)
@@ -54,6 +55,16 @@ def diffused_features(
     return diffuse(x @ basis) / np.sqrt(np.where(squares > 0, squares, 1))[:, None]
 
 
+def _with_level(x: sp.csc_array) -> sp.csc_array:
+    """``x`` and a constant column, beside which a row's length survives scaling to a unit row.
+
+    The constant is the share of entries that are not zero: near 1 for measurements, and near 0 for
+    words, where a row's length is only that of its text. Columns that never vary do not count.
+    """
+    level = x.nnz / (x.shape[0] * max(1, np.count_nonzero(np.diff(x.indptr))))
+    return sp.hstack([x, sp.csc_array(np.full((x.shape[0], 1), level))], format="csc")
+
+
 def _read(graph: Graph, features: Data | sp.sparray) -> sp.csr_array:
     if is_labelled(features):
         features = align(graph, getattr(features, "T", features), name="features").T
@@ -66,6 +77,8 @@ def _read(graph: Graph, features: Data | sp.sparray) -> sp.csr_array:
             "one row per vertex; transpose it if the vertices come last."
         )
     matrix = sp.csr_array(rows, dtype=float)
-    if not np.isfinite(matrix.data).all():
-        raise ValueError("features holds NaN or infinity; a vertex with none takes a row of zeros.")
+    if np.isinf(matrix.data).any():
+        raise ValueError("features holds infinity; mark a cell that is missing with NaN.")
+    if np.isnan(matrix.data).sum() == np.prod(matrix.shape):
+        raise ValueError("features holds nothing but NaN; leave the argument out.")
     return matrix

@@ -93,11 +93,13 @@ def _cross_validate(problem: Problem, given: Options) -> Options:
     if problem.features is not None and given.feature_penalty is None:
         tried = jnp.array(PENALTIES, dtype)
         best = best.at[3].set(tried[_pick(tried, *jax.lax.map(of_features, tried))])
-    # Leaving out the only label of a class says nothing, so then do as spectral clustering does.
-    lone = jnp.median(problem.targets.sum(axis=(0, 1))) == 1
-    return given.over(
-        *jnp.where(lone, jnp.array([len(problem.classes), HEATS[0], 1, 1], dtype), best)
-    )
+    as_clustering = jnp.array([len(problem.classes), HEATS[0], 1, 1], dtype)
+    return given.over(*jnp.where(_lone(problem), as_clustering, best))
+
+
+def _lone(problem: Problem) -> jax.Array:
+    """Whether most classes have a single label, so that leaving it out says nothing."""
+    return jnp.median(problem.targets.sum(axis=(0, 1))) == 1
 
 
 def _pick(penalties: jax.Array, means: jax.Array, errors: jax.Array) -> jax.Array:
@@ -136,7 +138,8 @@ def _train(
             errors += share * change
             from_features = ridge.einsum("nk,kc->nc", problem.features, weights)
             scores += jnp.where(reached, share, 1) * (from_features - scores)
-        logits = ridge.sharpness(problem.targets, problem.targets - errors) * (prior + scores)
+        judged = jnp.where(_lone(problem), prior + scores[problem.tiles], problem.targets - errors)
+        logits = ridge.sharpness(problem.targets, judged) * (prior + scores)
         loss, iterations = ridge.mean_square(problem, errors)[0], jnp.array(1)
         converged = jnp.isfinite(loss)
     if problem.features is None:
