@@ -395,3 +395,5 @@ def test_accuracy_on_the_public_splits(name, alone, helped):
 def test_clusters_of_the_political_blogs():
     graph, truth = polblogs()
     assert np.bincount(embedding.cluster(graph, 2) == truth).min() <= 51
+    for kind, most in [("normalized", 56), ("adjacency", 58)]:
+        assert np.bincount(embedding.cluster(graph, 2, kind=kind) == truth).min() <= most

@@ -1,7 +1,6 @@
 """Spectral clustering, the embedding's counterpart for a graph with no labels."""
 
 import warnings
-from types import EllipsisType
 
 import numpy as np
 
@@ -15,7 +14,7 @@ __all__ = ["cluster"]
 
 DRAWN = 0.01  # of an eigenvector's squared length: more on the strays bends it towards them
 FAINT = 1e-8  # a smaller entry of an eigenvector is lost in the solver's error
-LEAD = 0.005  # of the modularity: a smaller lead is noise, which regularising resists better
+LEAD = 0.03  # of the modularity's shortfall: a smaller lead is noise, which regularising resists
 
 
 def cluster(graph: Graph, n_clusters: int, *, kind: str | None = None, seed: int = 0) -> np.ndarray:
@@ -35,7 +34,7 @@ def cluster(graph: Graph, n_clusters: int, *, kind: str | None = None, seed: int
             2002) and suits meshes and neighbour graphs. The others divide by the first
             eigenvector, which cancels uneven degrees (Jin 2015). By default ``"normalized"``
             runs first. Unless its modularity is within a tenth of the bound ``1 - 1 / n_clusters``,
-            ``"regularized"`` runs too, and wins unless its modularity is over 0.5% lower.
+            ``"regularized"`` runs too, and wins unless its modularity is clearly lower.
         seed: for k-means.
 
     >>> import jgw
@@ -61,16 +60,16 @@ def _partition(graph: Graph, k: int, kind: str | None, seed: int) -> np.ndarray:
         return strays.spread(graph, kept, np.where(rank < k, rank, 0)[component])
     if kind not in (None, "normalized"):
         return _by_ratios(graph, kept, k, kind, seed)
-    best = _k_means(vectors / np.linalg.norm(vectors, axis=1, keepdims=True), ..., k, seed)
+    best = _k_means(vectors / np.linalg.norm(vectors, axis=1, keepdims=True), k, seed)
     if kind is None and (score := _modularity(core, best)) < 0.9 * (1 - 1 / k):
         other = _by_ratios(graph, kept, k, "regularized", seed)
-        if _modularity(core, other[kept]) > (1 - LEAD) * score:
+        if _modularity(core, other[kept]) > score - LEAD * (1 - 1 / k - score):
             return other
     return strays.spread(graph, kept, best)
 
 
 def _by_ratios(graph: Graph, kept: np.ndarray, k: int, kind: str, seed: int) -> np.ndarray:
-    """Clusters from the eigenvectors divided by the first, with centres from the ``kept`` rows.
+    """Clusters from the eigenvectors divided by the first.
 
     These matrices resist dangling groups, which therefore stay unless they draw an eigenvector.
     """
@@ -82,17 +81,15 @@ def _by_ratios(graph: Graph, kept: np.ndarray, k: int, kind: str, seed: int) -> 
     first, bound = abs(vectors[:, 0]), np.log(len(vertices))
     ratios = np.clip(vectors[:, 1:] / np.maximum(first, FAINT)[:, None], -bound, bound)
     placed = sound | (first > FAINT)
-    return strays.spread(graph, vertices[placed], _k_means(ratios, sound, k, seed)[placed])
+    return strays.spread(graph, vertices[placed], _k_means(ratios[placed], k, seed))
 
 
-def _k_means(points: np.ndarray, sound: np.ndarray | EllipsisType, k: int, seed: int) -> np.ndarray:
-    """The nearest to each point of ``k`` centres that are fitted to the ``sound`` ones."""
+def _k_means(points: np.ndarray, k: int, seed: int) -> np.ndarray:
     from sklearn.cluster import KMeans
     from sklearn.exceptions import ConvergenceWarning
 
     # The starts are drawn by position, so give the points an order that is their own.
-    rows = points[sound]
-    rows = rows[np.argsort(np.square(rows - rows.mean(axis=0)).sum(axis=1))]
+    rows = points[np.argsort(np.square(points - points.mean(axis=0)).sum(axis=1))]
     with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):  # repeated rows
         return KMeans(k, n_init=10, random_state=seed).fit(rows).predict(points)
 
