@@ -14,7 +14,7 @@ __all__ = ["cluster"]
 
 DRAWN = 0.01  # of an eigenvector's squared length: more on the strays bends it towards them
 FAINT = 1e-8  # a smaller entry of an eigenvector is lost in the solver's error
-LEAD = 0.03  # of the modularity's shortfall: a smaller lead is noise, which regularising resists
+LEAD = 0.03  # of the modularity's shortfall: where groups dangle, a smaller lead is noise
 
 
 def cluster(graph: Graph, n_clusters: int, *, kind: str | None = None, seed: int = 0) -> np.ndarray:
@@ -34,7 +34,8 @@ def cluster(graph: Graph, n_clusters: int, *, kind: str | None = None, seed: int
             2002) and suits meshes and neighbour graphs. The others divide by the first
             eigenvector, which cancels uneven degrees (Jin 2015). By default ``"normalized"``
             runs first. Unless its modularity is within a tenth of the bound ``1 - 1 / n_clusters``,
-            ``"regularized"`` runs too, and wins unless its modularity is clearly lower.
+            ``"regularized"`` runs too, and the higher modularity wins. Where groups dangle, a
+            near tie goes to ``"regularized"``.
         seed: for k-means.
 
     >>> import jgw
@@ -63,7 +64,8 @@ def _partition(graph: Graph, k: int, kind: str | None, seed: int) -> np.ndarray:
     best = _k_means(vectors / np.linalg.norm(vectors, axis=1, keepdims=True), k, seed)
     if kind is None and (score := _modularity(core, best)) < 0.9 * (1 - 1 / k):
         other = _by_ratios(graph, kept, k, "regularized", seed)
-        if _modularity(core, other[kept]) > score - LEAD * (1 - 1 / k - score):
+        dangled = len(kept) < strays.in_large_components(graph, k).sum()
+        if _modularity(core, other[kept]) > score - dangled * LEAD * (1 - 1 / k - score):
             return other
     return strays.spread(graph, kept, best)
 
