@@ -23,6 +23,8 @@ from jgw.graph.core import require_graph, split
 __all__ = ["Problem", "prepare"]
 
 UNKNOWN = (None, -1, "", "nan")  # the last is what NumPy makes of a NaN among strings
+DIMENSION = 128  # eigenvectors by default; more labels support more, and finer classes need them
+MAX_DIMENSION, MAX_DEFAULT_ENTRIES = 512, 10**7  # up to which they take seconds, not minutes
 BEYOND_SPECTRUM = 2.5  # stands for the eigenvalues that a small component lacks
 
 
@@ -41,7 +43,7 @@ class Problem(PyTree):
     tiles: jax.Array  # (n_tiles, length) labelled vertices
     targets: jax.Array  # (n_tiles, length, n_classes) one-hot, and zero where a tile is padded
     reached: jax.Array  # (n_vertices,)
-    solved: jax.Array  # whether the eigensolver converged
+    solved: jax.Array  # whether the eigensolver converged; only a file of version 1 can say no
     n_groups: int = static()
     classes: tuple[Hashable, ...] = static()
     method: str = static()
@@ -76,7 +78,7 @@ def prepare(
         method: ``"heat"``, or ``"note"`` for ``σ(V W)`` on the top adjacency eigenvectors, one
             for each class.
         dimension: the most eigenvectors in each component that `train` may use. By default 128,
-            or twice the number of classes if that is more.
+            or more for many classes or labels.
         progress: show a bar if the eigenvectors take long.
 
     Returns:
@@ -86,7 +88,8 @@ def prepare(
     (labelled, index, classes), n = _read_labels(graph, labels), graph.n_vertices
     component = components(graph)
     reached = np.isin(component, component[labelled])
-    default = len(classes) if method == "note" else max(128, 2 * len(classes))
+    supported = min(len(labelled) // 2, MAX_DIMENSION, MAX_DEFAULT_ENTRIES // n)
+    default = len(classes) if method == "note" else max(DIMENSION, 2 * len(classes), supported)
     k = min(default if dimension is None else whole(dimension, "dimension", 1), n)
     check_size(n, k, "pass a smaller dimension=")
     if features is not None:
@@ -94,15 +97,15 @@ def prepare(
             raise ValueError('method="note" takes no features; use the default method.')
         features = diffused_features(graph, features, labelled)
     if method == "note":
-        vectors, solved = top_eigenvectors(graph, k, "adjacency")
+        vectors = top_eigenvectors(graph, k)
         spectra = (vectors, np.zeros((1, 0)), *np.zeros((3, n), int))
     else:
-        spectra, solved = _spectra(graph, reached, k, progress), True
+        spectra = _spectra(graph, reached, k, progress)
     group = spectra[-1]
     slots = _tiles(group[labelled], k)
     targets = (index[slots][..., None] == np.arange(len(classes))) & (slots >= 0)[..., None]
     tiles = labelled[np.where(slots >= 0, slots, slots[:, :1])]
-    arrays: tuple = (*spectra, features, tiles, targets.astype(float), reached, solved)
+    arrays: tuple = (*spectra, features, tiles, targets.astype(float), reached, True)
     structure: tuple = (int(group.max()) + 1, classes, method)
     return Problem(*jax.device_put(arrays), *structure)
 

@@ -181,7 +181,7 @@ def _lasso(
 ) -> tuple:
     """FISTA (Beck and Teboulle 2009) on z, the coefficients times their atoms' norms."""
     guess, unit, residual = _centre(
-        w, x, seen, jnp.full_like(x, w.statistics.mean[0] * ~seen.any())
+        w, x, seen, jnp.broadcast_to((w.statistics.mean[0] * ~seen.any()).astype(x.dtype), x.shape)
     )
 
     atom_norm = w.statistics.atom_norm.astype(x.dtype)
