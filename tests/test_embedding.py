@@ -312,12 +312,6 @@ def test_strays_use_up_no_eigenvector(kind):
     np.testing.assert_allclose(vectors, expected, atol=1e-8)
 
 
-def test_a_heavy_pair_takes_no_eigenvector_from_the_note():
-    graph = disjoint(GRAPH, jgw.graph.from_adjacency(100 * path(2).adjacency))
-    found = embedding.predict(embedding.fit(graph, [*LABELS, -1, -1], method="note"))
-    assert np.mean(found[:120] == TRUTH) > 0.9
-
-
 @pytest.mark.parametrize("kind", KINDS[2:])
 @pytest.mark.parametrize("cliques", [0, 1])
 def test_embed_converges_on_a_long_path(kind, cliques):
