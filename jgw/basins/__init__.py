@@ -1,12 +1,14 @@
 """Multi-basin denoising (Jung, Kim and Lee 2011) of any vectors, ``(..., n_features)``.
 
 `fit` learns a support function ``f`` of clean patterns and a critical level ``r``. `denoise`
-moves a noisy pattern downhill on ``f`` until ``f = r``.
+shrinks a noisy pattern toward the clean ones near it, or with ``method="flow"`` moves it downhill
+on ``f`` until ``f = r``.
 """
 
+from jgw.basins.denoising import denoise
 from jgw.basins.fitting import fit
-from jgw.basins.flow import Denoised, Equilibrium, denoise, equilibrium, label, trajectory
-from jgw.basins.model import Report, Support, novelty, support
+from jgw.basins.flow import Denoised, Equilibrium, equilibrium, label, trajectory
+from jgw.basins.model import Prior, Report, Support, novelty, support
 from jgw.basins.problem import Problem, prepare
 from jgw.basins.tangent import denoise_tangent
 from jgw.basins.training import train
@@ -14,6 +16,7 @@ from jgw.basins.training import train
 __all__ = [
     "Denoised",
     "Equilibrium",
+    "Prior",
     "Problem",
     "Report",
     "Support",

@@ -34,7 +34,7 @@ def estimate(
         ceiling, inside = jnp.ones_like(loss), jnp.ones(n, bool)
     unset = jnp.zeros_like(ceiling)
     fields = (problem.patterns, jnp.arange(n), weights, bandwidth, ceiling, unset, report)
-    model = Support(problem.mean, *fields, problem.kind)
+    model = Support(problem.mean, *fields, problem.kind, problem.prior)
     # The level comes from the same arithmetic as the flow, so that the two agree.
     height = heights(model.replace(mean=jnp.zeros_like(problem.mean)), problem.patterns)
     return model.replace(critical_height=height.min(where=inside, initial=height.max()))

@@ -15,18 +15,21 @@ from jgw._core.types import ArrayLike, Scalar
 from jgw.basins import integrate
 from jgw.basins.model import Support, as_patterns, height_at, landscape, to_patterns, to_points
 
-__all__ = ["Denoised", "Equilibrium", "denoise", "equilibrium", "label", "trajectory"]
+__all__ = ["Denoised", "Equilibrium", "equilibrium", "label", "land", "trajectory"]
+
+STEP, MAX_STEPS = 0.25, 200
 
 
 class Denoised(NamedTuple):
-    """Where the flow stopped."""
+    """Where the denoiser stopped."""
 
     pattern: jax.Array
     """``(..., n_features)``"""
     reached: jax.Array
-    """``(...)`` whether ``f ≤ r`` there. If not, the basin's floor is higher, or steps ran out."""
+    """``(...)`` whether there is an estimate. For the flow, whether ``f ≤ r`` there; if not, the
+    basin's floor is higher, or steps ran out."""
     steps: jax.Array
-    """``(...)`` the steps tried; 0 for a pattern that had nowhere to go."""
+    """``(...)`` the steps tried, of which the tangent takes one; 0 for a pattern that had nowhere to go."""
 
 
 class Equilibrium(NamedTuple):
@@ -38,36 +41,10 @@ class Equilibrium(NamedTuple):
     """``(...)`` whether the flow came to rest within ``max_steps``."""
 
 
-def denoise(
-    model: Support,
-    noisy: ArrayLike,
-    *,
-    level: Scalar | None = None,
-    step: Scalar = 0.25,
-    max_steps: int = 200,
+def land(
+    model: Support, noisy: jax.Array, level: Scalar | None, step: Scalar, max_steps: int
 ) -> Denoised:
-    """Move each pattern along the flow until it meets the support, ``f = r``.
-
-    A pattern that is inside already comes back unchanged, and one with a NaN comes back all NaN.
-    Derivatives are those of the steps taken; in reverse mode they store ``max_steps`` states.
-
-    Args:
-        model: from `fit` or `train`.
-        noisy: ``(..., n_features)``.
-        level: the ``r`` to stop at, by default ``model.level``.
-        step: the Euler step, in ``(0, 1]``; 1 goes all the way to ``m(x)``.
-        max_steps: the most steps for one pattern.
-
-    Returns:
-        The patterns ``(..., n_features)``, and for each whether it arrived and in how many steps.
-
-    >>> import jgw
-    >>> model = jgw.basins.fit([[-1.0], [1.0]], bandwidth=2.0)
-    >>> denoise(model, [[0.5], [7.0]]).pattern.round(3)
-    Array([[0.5],
-           [1. ]], dtype=float32)
-    """
-    noisy = as_patterns(model, noisy, "noisy")
+    """Move each pattern along the flow until it meets the support, ``f = r``."""
     return _flow(model, noisy, _target(model, level), *_stepping(step, max_steps))[0]
 
 
@@ -76,12 +53,13 @@ def trajectory(
     noisy: ArrayLike,
     *,
     level: Scalar | None = None,
-    step: Scalar = 0.25,
-    max_steps: int = 200,
+    step: Scalar = STEP,
+    max_steps: int = MAX_STEPS,
 ) -> jax.Array:
-    """The path that `denoise` takes, ``(..., n_features) -> (..., max_steps + 1, n_features)``.
+    """The path of the flow, ``(..., n_features) -> (..., max_steps + 1, n_features)``.
 
-    It begins at ``noisy``, and repeats its last point once it has stopped.
+    It begins at ``noisy``, and repeats its last point once it has stopped, which is where
+    `denoise` ends with ``method="flow"`` and the same options.
     """
     noisy = as_patterns(model, noisy, "noisy")
     return _trajectory(model, noisy, _target(model, level), *_stepping(step, max_steps))

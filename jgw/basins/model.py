@@ -16,7 +16,7 @@ from jgw._core.checks import as_floats, is_traced, require_single
 from jgw._core.pytree import PyTree, static
 from jgw._core.types import ArrayLike, Scalar
 
-__all__ = ["Report", "Support", "novelty", "support"]
+__all__ = ["Prior", "Report", "Support", "novelty", "support"]
 
 BLOCK = 256  # patterns at a time on a CPU
 
@@ -30,6 +30,21 @@ class Report(NamedTuple):
     """``aᵀKa`` for SVDD; the mean of ``f`` on the training patterns for the Gaussian process."""
     iterations: jax.Array
     converged: jax.Array
+
+
+class Prior(NamedTuple):
+    """What the tangent denoiser knows of the patterns as a whole. The rest is in its ``unit``."""
+
+    unit: jax.Array
+    """``(n_features,)`` the same for all features but those that would drown the others."""
+    axes: jax.Array
+    """``(n_axes, n_features)`` whose products give the leading part of the covariance."""
+    rest: jax.Array
+    """``(n_features,)`` the variance that they leave."""
+    reach: jax.Array
+    """``(n_features,)`` how far from the mean a clean reading goes."""
+    thresholds: jax.Array
+    """``(2,)`` the strengths of Gaussian noise and of spikes that clean patterns seem to have."""
 
 
 class Support(PyTree):
@@ -49,6 +64,8 @@ class Support(PyTree):
     critical_height: jax.Array
     report: Report
     kind: str = static()
+    prior: Prior | None = None
+    """If a saved model has none, the tangent denoiser derives it in each call."""
 
     @property
     def level(self) -> jax.Array:

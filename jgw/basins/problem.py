@@ -3,9 +3,13 @@
 import jax
 import numpy as np
 
-from jgw._core.checks import as_floats, one_of
+from jgw._core.checks import as_floats, first, one_of
+from jgw._core.outliers import wild
 from jgw._core.pytree import PyTree, static
 from jgw._core.types import Data
+from jgw.basins.calibration import calibrate
+from jgw.basins.model import Prior
+from jgw.basins.prior import units
 
 __all__ = ["Problem", "prepare"]
 
@@ -19,6 +23,7 @@ class Problem(PyTree):
     patterns: jax.Array  # (n_patterns, n_features), less the mean
     squared_distances: jax.Array  # (n_patterns, n_patterns)
     kind: str = static()
+    prior: Prior | None = None
 
     @property
     def sweep_shape(self) -> tuple[int, ...]:
@@ -30,17 +35,17 @@ class Problem(PyTree):
 
 
 def prepare(patterns: Data, *, kind: str = "svdd") -> Problem:
-    """The host half of `fit`: check and centre the patterns, and measure their distances.
+    """The host half of `fit`: check and centre the patterns, and measure them.
 
     Args:
-        patterns: ``(n_patterns, n_features)``, at most 20,000 rows. A NaN is a missing value,
-            and takes the mean of the five nearest patterns that have that feature.
+        patterns: ``(n_patterns, n_features)``, at most 20,000 rows. A NaN, or a wild reading
+            such as 9999.9, is missing, and takes the mean of the five nearest patterns that have
+            that feature. A row with no reading is dropped.
         kind: ``"svdd"`` or ``"gp"``.
 
     Returns:
         The problem for `train`.
     """
-    from sklearn.impute import KNNImputer
     from sklearn.metrics.pairwise import euclidean_distances
 
     one_of(kind, "kind", ["svdd", "gp"])
@@ -59,10 +64,31 @@ def prepare(patterns: Data, *, kind: str = "svdd") -> Problem:
         raise ValueError("patterns holds an infinite value; use NaN for a missing one.")
     if np.isnan(given).all():
         raise ValueError("patterns holds only NaN; at least one value must be known.")
-    full = given.astype(float)
-    if np.isnan(full).any():
-        full = KNNImputer(keep_empty_features=True).fit_transform(full)
+    full = _filled(given.astype(float))
     mean = full.mean(axis=0).astype(given.dtype)
     centred = (full - mean).astype(given.dtype)
     distances = euclidean_distances(centred, squared=True)  # accumulates in float64
-    return jax.device_put(Problem(mean, centred, distances, kind))
+    # A copy of a held-out pattern would make new patterns look easier than they are.
+    distinct = list({row.tobytes(): i for i, row in enumerate(centred)}.values())
+    prior = calibrate(centred[distinct], mean)
+    return jax.device_put(Problem(mean, centred, distances, kind, prior))
+
+
+def _filled(patterns: np.ndarray) -> np.ndarray:
+    """The patterns that have a reading, with their gaps and wild readings filled."""
+    from sklearn.impute import KNNImputer
+
+    patterns = np.where(wild(patterns), np.nan, patterns)
+    missing = np.isnan(patterns)
+    if not missing.any():
+        return patterns
+    if (column := first(missing.all(axis=0))) is not None:
+        raise ValueError(
+            f"patterns has no reading in column {column}, so nothing can be learned of it; drop "
+            "that column here and from the noisy patterns."
+        )
+    patterns = patterns[~missing.all(axis=1)]
+    centre = np.nanmean(patterns, axis=0)
+    unit = np.asarray(units(np.nan_to_num(patterns - centre), centre))
+    filled = KNNImputer().fit_transform((patterns - centre) / unit) * unit + centre
+    return np.where(np.isnan(patterns), filled, patterns)

@@ -8,7 +8,7 @@ from jgw._core.checks import is_traced, pass_nan, require_single, scalar, whole
 from jgw._core.progress import map_with_progress
 from jgw._core.types import Scalar
 from jgw.basins.estimators import estimate
-from jgw.basins.flow import denoise
+from jgw.basins.flow import STEP, land
 from jgw.basins.model import Support
 from jgw.basins.problem import Problem
 
@@ -38,7 +38,7 @@ def train(
     Args:
         problem: from `prepare`.
         bandwidth: the kernel's standard deviation, in the units of the patterns. By default, the
-            one of twelve that best denoises held-out patterns with Gaussian noise added.
+            one of twelve whose flow best denoises held-out patterns with Gaussian noise added.
         sigma: the standard deviation of that noise, if you know what to expect. By default it
             ranges from a quarter to four times the patterns' own.
         nu: for SVDD, at most this fraction of the patterns is left outside the support.
@@ -116,7 +116,7 @@ def _error(
 ) -> jax.Array:
     """The mean over patterns of the log of the squared error after the flow."""
     model = estimate(trial, bandwidth, *(jnp.asarray(a, bandwidth.dtype) for a in options))
-    left = denoise(model, noisy, max_steps=TRIAL_STEPS).pattern - clean
+    left = land(model, noisy, None, STEP, TRIAL_STEPS).pattern - clean
     return jnp.log(jnp.square(left).sum(axis=1) + jnp.finfo(left.dtype).tiny).mean()
 
 

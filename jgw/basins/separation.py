@@ -1,0 +1,159 @@
+"""One noisy pattern as signal, Gaussian noise and spikes, with their sizes at their likeliest.
+
+The signal has a part that features share, of low rank, and a heavy-tailed part that is each
+feature's own. Each round predicts every feature from the others, and then explains what is left of
+it by a mixture of Gaussians: a few widths of own signal, or a spike, each with the noise added.
+"""
+
+from functools import partial
+from typing import NamedTuple
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+
+from jgw._core.blocks import map_blocks
+from jgw.basins.model import Prior, matmul
+from jgw.basins.prior import NEIGHBORS, TINY, Local, local_gaussian
+
+__all__ = ["Parts", "separate"]
+
+BLOCK = 16  # patterns at a time on a CPU
+ROUNDS, MIXTURE_STEPS = 4, 3  # more change the error by under 1%
+WILD = 6  # times the reach of the training patterns, beyond which a reading is no reading
+
+# These were chosen on validation parts of images, traffic, temperatures and toy sets.
+WIDTHS = np.array([0.6, 3.0, 40.0])  # of the own signal, in its expected variance
+NOVEL = np.array([0, 0, 0.2])  # of the mean such variance, added: any feature may surprise
+SHARES = np.array([0.84, 0.15, 0.01])  # of the features, expected at each width
+SHARES_COUNT, OWN_COUNT, SHARED_COUNT = 10, 6, 1  # readings that each expectation is worth
+FIRST_NOISE, FIRST_SPIKES = 0.7, 0.02  # of the residual's variance; of the features
+SPIKE = 6  # its variance, in those of the patterns and the residual together
+STRAY = 2  # spikes that a pattern seems to have by chance
+
+
+class Parts(NamedTuple):
+    """One row for each pattern."""
+
+    known: jax.Array  # (n, n_features), false where a reading is missing or wild
+    signal: jax.Array  # (n, n_features)
+    removed: jax.Array  # (n, 2, n_features), the Gaussian noise and the spikes
+    strength: jax.Array  # (n, 2), their variances, discounted where the signal is large too
+
+
+class _Sizes(NamedTuple):
+    shared: jax.Array  # (2,) factors on the covariances of the spokes and of the axes
+    own: jax.Array  # a factor on the own variances
+    shares: jax.Array  # of the features at each of WIDTHS
+    noise: jax.Array  # its variance
+    spikes: jax.Array  # the share of the features that have one
+
+
+def separate(
+    clean: jax.Array, prior: Prior, points: jax.Array, sigma: jax.Array | None, locality: jax.Array
+) -> Parts:
+    """The parts of each point, all in ``prior.unit``. Given ``sigma``, there are no spikes."""
+    one = partial(_separate_one, clean, prior, sigma, locality)
+    rank = NEIGHBORS + len(prior.axes)
+    work = len(clean) + 4 * rank * (rank + clean.shape[1])
+    # Without the checkpoint, a gradient would keep every block's factors.
+    return map_blocks(jax.checkpoint(jax.vmap(one)), points, size=BLOCK, work=work)
+
+
+def _separate_one(
+    clean: jax.Array, prior: Prior, sigma: jax.Array | None, locality: jax.Array, point: jax.Array
+) -> Parts:
+    known = _sound(point, prior.reach if sigma is None else prior.reach + sigma)
+    point, weight = jnp.where(known, point, 0), known.astype(point.dtype)
+    local = local_gaussian(clean, prior, point, weight, locality)
+    residual = weight * (point - local.mean)
+    gain = jnp.square(prior.unit.min() / prior.unit)  # the noise is alike in the user's units
+    unexplained = jnp.square(residual).sum() / jnp.maximum(weight.sum(), 1)
+    spike = SPIKE * (1 + unexplained) * (sigma is None)
+    noise = FIRST_NOISE * unexplained if sigma is None else jnp.square(sigma)
+
+    def improve(_: int, state: tuple) -> tuple:
+        sizes, variance, *_unused = state
+        left, doubt, shared = _predict(local, sizes, residual, weight / variance)
+
+        def step(_: int, state: tuple) -> tuple:
+            sizes, *others = _explain(local.own, gain, spike, weight, left, doubt, state[0])
+            return (sizes if sigma is None else sizes._replace(noise=noise)), *others
+
+        sizes, *others = jax.lax.fori_loop(0, MIXTURE_STEPS, step, state[:3])
+        return sizes._replace(shared=shared), *others, residual - left
+
+    one, zero = jnp.ones_like(unexplained), jnp.zeros_like(residual)
+    shares = one * SHARES.astype(one.dtype)
+    sizes = _Sizes(jnp.stack([one, one]), one, shares, one * noise, one * FIRST_SPIKES)
+    start = sizes, zero + local.own + gain * noise, jnp.stack([zero, zero]), zero
+    sizes, _, removed, predicted = jax.lax.fori_loop(0, ROUNDS, improve, start)
+    signal = jnp.where(known, point - removed.sum(axis=0), local.mean + predicted)
+    strength = jnp.stack([sizes.noise, jnp.square(removed[1]).mean()])
+    return Parts(known, signal, removed, strength * jax.lax.rsqrt(1 + jnp.square(signal).mean()))
+
+
+def _sound(point: jax.Array, reach: jax.Array) -> jax.Array:
+    """The readings to use. If most are far out, that is the pattern and none of them is wild."""
+    finite, inside = jnp.isfinite(point), abs(point) <= WILD * reach
+    return jnp.where(2 * inside.sum() >= finite.sum(), inside, finite)
+
+
+def _predict(
+    local: Local, sizes: _Sizes, residual: jax.Array, precision: jax.Array
+) -> tuple[jax.Array, jax.Array, jax.Array]:
+    """Each feature's error and its variance when the others predict it; and better shared sizes."""
+    roots, n_spokes = jnp.sqrt(sizes.shared), len(local.spokes)
+    factors = jnp.concatenate([roots[0] * local.spokes, roots[1] * local.axes])
+    identity = jnp.eye(len(factors), dtype=factors.dtype)
+    gram = matmul(factors * precision[None], factors.T)
+    gram += identity * (1 + 16 * jnp.finfo(gram.dtype).eps * gram)  # definite despite rounding
+    lower = jnp.linalg.cholesky(gram, symmetrize_input=False)
+    inverse = jax.scipy.linalg.solve_triangular(lower, identity, lower=True)
+    white = matmul(inverse, factors)
+    scores, doubt = matmul(white, precision * residual), jnp.square(white).sum(axis=0)
+    others = jnp.maximum(1 - doubt * precision, 1e-4)  # one less the feature's pull on itself
+
+    # MacKay's step: the coefficients' energy over their degrees of freedom.
+    totals = jnp.stack([jnp.square(matmul(scores, inverse)), 1 - jnp.square(inverse).sum(axis=0)])
+    energy, freedom = jnp.stack([t.sum(axis=1) for t in jnp.split(totals, [n_spokes], 1)], axis=1)
+    shared = (sizes.shared * energy + SHARED_COUNT * sizes.own) / (freedom + SHARED_COUNT)
+    return (residual - matmul(scores, white)) / others, doubt / others, shared
+
+
+def _explain(
+    own: jax.Array,
+    gain: jax.Array,
+    spike: jax.Array,
+    weight: jax.Array,
+    left: jax.Array,
+    doubt: jax.Array,
+    sizes: _Sizes,
+) -> tuple[_Sizes, jax.Array, jax.Array]:
+    """Better sizes; each feature's variance outside the shared part; and the noise and spikes."""
+    widths, novel, expected = (a.astype(own.dtype) for a in (WIDTHS, NOVEL, SHARES))
+    signal = sizes.own * widths[:, None] * (own[None] + novel[:, None] * own.mean())
+    noise, spike = sizes.noise * gain, spike * gain
+    total = jnp.vstack([signal, sizes.own * own + spike]) + (noise + doubt)[None]
+    odds = jnp.append(sizes.shares * (1 - sizes.spikes), sizes.spikes)
+    surprise = jnp.square(left)[None] / total
+    chance = jnp.exp((surprise.min(axis=0, keepdims=True) - surprise) / 2)
+    chance *= odds[:, None] * jax.lax.rsqrt(total)
+    chance /= chance.sum(axis=0, keepdims=True)
+    precision = chance / total
+    removed = (weight * left)[None] * jnp.stack([precision.sum(0) * noise, precision[-1] * spike])
+    variance = jnp.maximum(1 / precision.sum(axis=0) - doubt, signal[0] + noise)
+
+    # Each size grows by the ratio of the surprise that it met to the surprise that it expected.
+    due = precision[:-1] * weight[None]
+    met, counts = due * surprise[:-1], matmul(chance, weight)
+    own_met = (met * signal).sum() + OWN_COUNT / sizes.own + 2 * SHARED_COUNT
+    own_due = (due * signal).sum() + OWN_COUNT + SHARED_COUNT * (sizes.own / sizes.shared).sum()
+    shares = counts[:-1] + SHARES_COUNT * expected
+    sizes = sizes._replace(
+        own=sizes.own * own_met / own_due,
+        shares=shares / shares.sum(),
+        noise=matmul(met, noise).sum() / (matmul(due, gain).sum() + TINY**2),
+        spikes=jnp.clip((counts[-1] - STRAY) / jnp.maximum(weight.sum(), 1), 1e-6, 0.5),
+    )
+    return sizes, variance, removed
