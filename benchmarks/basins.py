@@ -66,20 +66,11 @@ class NumpyFlow:
         return (before + t[:, None] * move) * self.scale + self.mean
 
 
-def numpy_tangent(clean: np.ndarray, noisy: np.ndarray, sigma: float) -> np.ndarray:
-    """`basins.denoise_tangent` at a known noise level, batched in NumPy."""
-    scores = np.square(clean).sum(axis=1) - 2 * noisy @ clean.T
-    index = np.argpartition(scores, 31)[:, :32]
-    scores, near = np.take_along_axis(scores, index, 1), clean[index]
-    scores -= scores.min(axis=1, keepdims=True)
-    weights = np.exp(-scores / (np.sort(scores)[:, 7:8] / 3 + 2 * sigma**2))
-    weights /= weights.sum(axis=1, keepdims=True)
-    mean = weights[:, None] @ near
-    spokes, residual = np.sqrt(weights)[..., None] * (near - mean), noisy[:, None] - mean
-    diagonal = sigma**2 + np.square(spokes).sum(axis=1, keepdims=True) / 4
-    scaled = spokes / diagonal
-    solved = np.linalg.solve(np.eye(32, dtype="f") + scaled @ spokes.mT, scaled @ residual.mT)
-    return noisy - sigma**2 * (residual / diagonal - solved.mT @ scaled)[:, 0]
+def wiener(clean: np.ndarray, noisy: np.ndarray, sigma: float) -> np.ndarray:
+    """The linear filter of the patterns' covariance: the tangent denoiser's cheap rival."""
+    mean, covariance = clean.mean(axis=0), np.cov(clean.T, dtype="f")
+    total = covariance + sigma**2 * np.eye(len(mean), dtype="f")
+    return mean + (noisy - mean) @ np.linalg.solve(total, covariance)
 
 
 def svm(clean: np.ndarray, bandwidth: float) -> OneClassSVM:
@@ -93,7 +84,7 @@ def scipy_process(clean: np.ndarray, bandwidth: float) -> float:
 
 
 def flowed(model: basins.Support, noisy: jax.Array) -> jax.Array:
-    return basins.denoise(model, noisy).pattern
+    return basins.denoise(model, noisy, method="flow").pattern
 
 
 def rows(quick: bool) -> Iterator[Row]:
@@ -105,17 +96,14 @@ def rows(quick: bool) -> Iterator[Row]:
         fit = partial(basins.fit, clean, bandwidth=bandwidth)
         yield Row("basins.fit", name, fit, {"OneClassSVM": partial(svm, clean, bandwidth)})
         model, every_mode = fit(), quick or n == 2000
-        peer = NumpyFlow(model)
+        peer, linear = NumpyFlow(model), partial(wiener, clean, noisy, sigma)
+        points = (noisy - peer.mean) / bandwidth
         for operation, function, baseline in [
-            ("denoise", flowed, partial(peer, noisy)),
-            ("support", basins.support, partial(peer.at, (noisy - peer.mean) / bandwidth)),
-            (
-                "denoise_tangent",
-                partial(basins.denoise_tangent, sigma=sigma),
-                partial(numpy_tangent, clean, noisy, sigma),
-            ),
+            ("denoise, flow", flowed, {"NumPy": partial(peer, noisy)}),
+            ("support", basins.support, {"NumPy": partial(peer.at, points)}),
+            ("denoise_tangent", basins.denoise_tangent, {"Wiener": linear}),
         ]:
-            calls = modes(f"basins.{operation}", name, function, model, noisy, {"NumPy": baseline})
+            calls = modes(f"basins.{operation}", name, function, model, noisy, baseline)
             yield from (row for row in calls if every_mode or row.mode == "eager")
         if every_mode:
             yield from others(clean, noisy[:256], model, f"{n:,} × {d} clean")
@@ -127,7 +115,7 @@ def others(clean: np.ndarray, noisy: np.ndarray, model: basins.Support, name: st
     yield Row("basins.fit, bandwidth chosen", name, partial(basins.fit, clean, progress=False), {})
     process = partial(basins.fit, clean, kind="gp", bandwidth=0.4)
     yield Row("basins.fit, gp", name, process, {"SciPy": partial(scipy_process, clean, 0.4)})
-    yield Row("basins.denoise, gp", few, partial(basins.denoise, process(), noisy), {})
+    yield Row("basins.denoise, gp", few, partial(flowed, process(), noisy), {})
     yield Row("basins.trajectory", few, partial(basins.trajectory, model, noisy), {})
     resting = partial(basins.equilibrium, model, noisy, max_steps=200)
     yield Row("basins.equilibrium", few, resting, {"NumPy": partial(peer, noisy, np.inf, 0.5)})

@@ -1,3 +1,4 @@
+from functools import cache, partial
 from pathlib import Path
 
 import chex
@@ -13,8 +14,9 @@ from sklearn.metrics.pairwise import rbf_kernel
 from sklearn.svm import OneClassSVM
 
 import jgw
-from benchmarks.basins import NumpyFlow, numpy_tangent
+from benchmarks.basins import NumpyFlow, wiener
 from jgw import basins
+from jgw.basins import prior, separation
 
 
 def rng():
@@ -25,6 +27,8 @@ CLEAN = make_moons(60, noise=0.06, random_state=0)[0]
 NOISY = CLEAN[:40] + 0.5 * rng().normal(size=(40, 2))
 DIGITS = rng().permutation(load_digits().data / 16)
 KINDS = pytest.mark.parametrize("kind", ["svdd", "gp"])
+
+flow = partial(basins.denoise, method="flow")
 
 
 def moons(kind="svdd", clean=CLEAN, bandwidth=0.3):
@@ -57,13 +61,13 @@ def test_gp_is_the_predictive_variance(x64):
 @KINDS
 def test_flow_descends_lands_and_stays(kind):
     model = moons(kind)
-    end, reached, steps = basins.denoise(model, NOISY)
+    end, reached, steps = flow(model, NOISY)
     inside = basins.novelty(model, NOISY) < 0
     assert reached.all() and 0 < inside.sum() < 20
     np.testing.assert_array_equal(steps == 0, inside)
     np.testing.assert_array_equal(end[inside], np.float32(NOISY)[inside])
     np.testing.assert_allclose(basins.support(model, end)[~inside], model.level, atol=2e-4)
-    np.testing.assert_array_equal(basins.denoise(model, end).pattern, end)
+    np.testing.assert_array_equal(flow(model, end).pattern, end)
     path = basins.trajectory(model, NOISY)
     np.testing.assert_array_equal(path[:, 0], np.float32(NOISY))
     np.testing.assert_allclose(path[:, -1], end, atol=1e-3)
@@ -90,7 +94,7 @@ def test_halving_the_step_converges_to_the_gradient_flow(x64):
         solve_ivp(downhill, (0, 9), x, events=boundary, max_step=0.01).y[:, -1] for x in starts
     ]
     errors = [
-        np.abs(basins.denoise(model, starts, step=step, max_steps=999).pattern - np.array(exact))
+        np.abs(flow(model, starts, step=step, max_steps=999).pattern - np.array(exact))
         for step in (0.1, 0.05, 0.025)
     ]
     coarse, middle, fine = np.mean(errors, axis=(1, 2))
@@ -99,22 +103,23 @@ def test_halving_the_step_converges_to_the_gradient_flow(x64):
 
 def test_a_large_batch_matches_numpy_in_any_shape():
     model, noisy = moons(), np.float32(rng().normal(size=(700, 2)))
-    result = basins.denoise(model, noisy.reshape(7, 100, 2))
+    result = flow(model, noisy.reshape(7, 100, 2))
     assert result.reached.shape == (7, 100) and result.reached.all()
     difference = abs(result.pattern.reshape(-1, 2) - NumpyFlow(model)(noisy))
     assert np.quantile(difference, 0.98) < 0.01
-    assert basins.denoise(model, np.zeros((0, 2))).pattern.shape == (0, 2)
+    for denoise in (flow, basins.denoise):
+        assert denoise(model, np.zeros((0, 2))).pattern.shape == (0, 2)
 
 
 def test_levels_floors_and_step_limits():
     model = moons()
     outer = float(model.level + model.ceiling) / 2
-    end, reached, steps = basins.denoise(model, NOISY, level=outer)
+    end, reached, steps = flow(model, NOISY, level=outer)
     assert reached.all() and steps.any()
     np.testing.assert_allclose(basins.support(model, end)[steps > 0], outer, atol=1e-5)
-    assert not basins.denoise(model, NOISY, level=5.0).steps.any()
-    assert not basins.denoise(model, NOISY, level=0.0).reached.any()
-    assert not basins.denoise(model, NOISY + 100, step=1e-3).reached.any()
+    assert not flow(model, NOISY, level=5.0).steps.any()
+    assert not flow(model, NOISY, level=0.0).reached.any()
+    assert not flow(model, NOISY + 100, step=1e-3).reached.any()
 
 
 @KINDS
@@ -129,14 +134,14 @@ def test_basins_of_three_blobs(kind):
 
 @KINDS
 def test_far_patterns_arrive_and_translation_and_scale_commute(kind):
-    end = basins.denoise(moons(kind), NOISY).pattern
+    end = flow(moons(kind), NOISY).pattern
     far = 300 * NOISY / np.linalg.norm(NOISY, axis=1, keepdims=True)
-    assert basins.denoise(moons(kind), far).reached.all()
+    assert flow(moons(kind), far).reached.all()
     assert (basins.novelty(moons(kind), 2 * far) > basins.novelty(moons(kind), far)).all()
     for scale, shift in [(1, 100), (1e-6, 0), (1e6, 0)]:
         model = moons(kind, scale * CLEAN + shift, scale * 0.3)
-        moved, reached, _ = basins.denoise(model, scale * NOISY + shift)
-        assert reached.all() and not basins.denoise(model, moved).steps.any()
+        moved, reached, _ = flow(model, scale * NOISY + shift)
+        assert reached.all() and not flow(model, moved).steps.any()
         assert np.median(abs((moved - shift) / scale - end)) < 2e-3
 
 
@@ -146,25 +151,141 @@ def test_a_sweep_equals_a_loop_and_reports_each_element(kind):
     swept = jax.vmap(lambda b: basins.train(problem, bandwidth=b))(np.array([0.2, 0.5, -1.0]))
     np.testing.assert_array_equal(swept.report.converged, [True, True, False])
     assert "converged=[ True  True False]" in repr(swept)
-    ends = jax.vmap(basins.denoise, (0, None))(swept, NOISY)
+    ends = jax.vmap(flow, (0, None))(swept, NOISY)
     for i, bandwidth in enumerate([0.2, 0.5]):
-        looped = basins.denoise(basins.train(problem, bandwidth=bandwidth), NOISY)
+        looped = flow(basins.train(problem, bandwidth=bandwidth), NOISY)
         np.testing.assert_allclose(ends.pattern[i], looped.pattern, atol=5e-3)
     assert np.isnan(ends.pattern[2]).all() and not ends.reached[2].any()
     with pytest.raises(ValueError, match="whole sweep"):
-        basins.denoise(swept, NOISY)
+        flow(swept, NOISY)
+
+
+def rmse(a, b):
+    return float(np.square(a - b).mean()) ** 0.5
+
+
+@cache
+def trained(name):
+    """A model, and 100 new patterns. All sets have one shape, to share compilations."""
+    draw, shape = rng(), (600, 64)
+    smooth = 280 + draw.normal(size=shape).cumsum(axis=1) + 5 * draw.normal(size=(600, 1))
+    patterns = {
+        "digits": DIGITS,
+        "smooth": smooth,
+        "unrelated": draw.random(shape),
+        "rain": np.maximum(smooth - 283, 0) ** 2 * draw.random(shape),
+    }[name]
+    return basins.fit(patterns[:500], bandwidth=1.0), patterns[500:600]
+
+
+def with_noise(clean, sigma):
+    return clean + sigma * np.random.default_rng(1).normal(size=clean.shape)
 
 
 def test_defaults_denoise_digits_and_the_tangent_does_better():
     model, clean = basins.fit(DIGITS[:500]), DIGITS[500:600]
-    noisy = clean + 0.4 * rng().normal(size=clean.shape)
-    known = basins.denoise_tangent(model, noisy, sigma=0.4)
-    results = (noisy, basins.denoise(model, noisy).pattern, basins.denoise_tangent(model, noisy))
-    before, flow, tangent = (np.square(x - clean).mean() for x in results)
-    assert tangent < flow < 0.5 * before
-    assert tangent < 1.1 * np.square(known - clean).mean()
-    assert np.median(abs(known - numpy_tangent(DIGITS[:500], noisy, 0.4))) < 1e-5
-    np.testing.assert_allclose(basins.denoise_tangent(model, noisy, sigma=0), noisy, atol=1e-4)
+    noisy = with_noise(clean, 0.4)
+    blind, reached, steps = basins.denoise(model, noisy)
+    assert reached.all() and (steps == 1).all()
+    np.testing.assert_array_equal(blind, basins.denoise_tangent(model, noisy))
+    assert rmse(blind, clean) < rmse(flow(model, noisy).pattern, clean) < 0.7 * 0.4
+    assert rmse(blind, clean) < rmse(wiener(DIGITS[:500], noisy, 0.4), clean)
+    assert rmse(blind, clean) < 1.05 * rmse(basins.denoise(model, noisy, sigma=0.4).pattern, clean)
+    same, _, steps = basins.denoise(model, noisy, sigma=0)
+    assert (same == np.float32(noisy)).all() and not steps.any()
+
+
+@pytest.mark.parametrize("option", [{"step": 0.25}, {"max_steps": 200}, {"level": 0.0}])
+def test_an_option_of_the_flow_selects_it(option):
+    model = moons()
+    chex.assert_trees_all_equal(*(f(model, NOISY, **option) for f in (basins.denoise, flow)))
+
+
+@pytest.mark.parametrize("name", ["digits", "smooth", "unrelated", "rain"])
+def test_the_default_is_harmless_at_every_noise_level(name):
+    model, clean = trained(name)
+    for sigma in clean.std() * np.array([0, 0.02, 0.045, 0.1, 0.3, 1, 10, 1000]):
+        error = rmse(basins.denoise(model, with_noise(clean, sigma)).pattern, clean)
+        assert error <= max(1.1 * sigma, 0.05 * clean.std()), sigma
+
+
+def test_salt_and_pepper_is_removed():
+    model, clean = trained("digits")
+    noisy = np.where(rng().random(clean.shape) < 0.15, 1 + clean, clean)
+    assert rmse(basins.denoise(model, noisy).pattern, clean) < 0.6 * rmse(noisy, clean)
+
+
+def test_the_default_brings_points_nearer_the_moons():
+    result = basins.denoise(moons(), NOISY)
+    assert result.steps.any() and rmse(result.pattern, CLEAN[:40]) < 0.9 * rmse(NOISY, CLEAN[:40])
+
+
+def test_each_feature_is_predicted_from_the_others_as_a_dense_gaussian_does(x64):
+    spokes, axes, (own, residual) = np.split(rng().normal(size=(7, 9)), [3, 5])
+    own = 0.5 + abs(own)
+    sizes = separation._Sizes(np.array([2.0, 0.5]), 1.0, None, None, None)
+    local = prior.Local(None, spokes, axes, None)
+    left, doubt, _ = separation._predict(local, sizes, residual, 1 / own**2)
+    precision = np.linalg.inv(2 * spokes.T @ spokes + axes.T @ axes / 2 + np.diag(own**2))
+    np.testing.assert_allclose(left, precision @ residual / precision.diagonal())
+    np.testing.assert_allclose(doubt + own**2, 1 / precision.diagonal())
+
+
+@pytest.mark.parametrize("sigma", [0, 2])
+@pytest.mark.parametrize("bad", [np.nan, np.inf, 9999.9, -1e30])
+def test_a_gap_or_a_wild_reading_is_filled_and_spares_the_others(bad, sigma):
+    model, clean = trained("smooth")
+    noisy, hit = with_noise(clean, sigma), np.arange(64) == np.arange(100)[:, None] % 64
+    without = np.asarray(basins.denoise(model, noisy).pattern)
+    result, reached, _ = basins.denoise(model, np.where(hit, bad, noisy))
+    assert reached.all() and rmse(result[hit], clean[hit]) < 1.5  # a neighbour is 1 away
+    assert rmse(result[~hit], clean[~hit]) < 1.1 * rmse(without[~hit], clean[~hit]) + 0.02
+
+
+def test_wild_training_cells_and_empty_rows_do_no_harm():
+    model, clean = trained("smooth")
+    patterns, noisy = np.asarray(model.patterns + model.mean), with_noise(clean, 2)
+    dirty = np.where(rng().random(patterns.shape) < 0.01, 9999.9, patterns)
+    dirty = np.vstack([np.full((3, 64), np.nan), dirty, np.full(64, 9999.9)])
+    fits = basins.fit(dirty), basins.fit(patterns)
+    assert len(fits[0].patterns) == 500
+    for method in ("tangent", "flow"):
+        errors = [rmse(basins.denoise(m, noisy, method=method).pattern, clean) for m in fits]
+        assert errors[0] < 1.1 * errors[1]
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_results_follow_the_unit_the_offsets_and_the_order_of_features(seed):
+    model, clean = trained("smooth")
+    draw, noisy = np.random.default_rng(seed), with_noise(clean, 2)
+    unit, offset, order = 1e6 ** (seed - 1), draw.uniform(-500, 500, 64), draw.permutation(64)
+    noisy[0, 3] = np.nan
+
+    def changed(x):
+        return unit * (np.asarray(x, float) + offset)[:, order]
+
+    other = basins.fit(changed(model.patterns + model.mean), bandwidth=unit)
+    expected = changed(basins.denoise(model, noisy).pattern)
+    np.testing.assert_allclose(
+        basins.denoise(other, changed(noisy)).pattern, expected, atol=0.01 * unit
+    )
+
+
+@pytest.mark.parametrize("noise_too", [False, True])
+def test_a_column_in_another_unit_spares_the_others(noise_too):
+    model, clean = trained("smooth")
+    noisy, unit = with_noise(clean, 2), np.where(np.arange(64) == 9, 1000, 1)
+    other = basins.fit(unit * (model.patterns + model.mean), bandwidth=1.0)
+    given = unit * noisy if noise_too else with_noise(unit * clean, 2)
+    result = basins.denoise(other, given).pattern
+    assert rmse(result / unit, clean) < 1.1 * rmse(basins.denoise(model, noisy).pattern, clean)
+    assert rmse(result[:, 9], 1000 * clean[:, 9]) < 1.1 * rmse(given[:, 9], 1000 * clean[:, 9])
+
+
+def test_a_model_without_a_prior_derives_it():
+    old = moons().replace(prior=None)
+    for denoise in (basins.denoise, jax.jit(basins.denoise)):
+        chex.assert_trees_all_close(denoise(old, NOISY), denoise(moons(), NOISY), atol=1e-4)
 
 
 def test_a_sweep_of_sigma_chooses_as_fit_does_and_a_bad_one_is_nan():
@@ -180,7 +301,7 @@ def test_the_default_bandwidth_is_nearly_the_best_on_new_patterns():
 
     def error(**options):
         model = basins.fit(DIGITS[:500], **options)
-        return np.square(basins.denoise(model, noisy).pattern - clean).mean()
+        return np.square(flow(model, noisy).pattern - clean).mean()
 
     errors = [error(bandwidth=bandwidth) for bandwidth in np.geomspace(0.2, 3, 6)]
     assert error(sigma=0.2) < 1.15 * min(errors) < 0.7 * errors[-1]  # candidates lie √2 apart
@@ -194,7 +315,7 @@ def test_the_default_bandwidth_follows_the_scale():
 @pytest.mark.parametrize("clean", [[[3.0, 4.0]], np.tile([3.0, 4.0], (60, 1))])
 def test_one_point_attracts_everything(clean):
     model = basins.fit(clean)
-    for end in (basins.denoise(model, NOISY).pattern, basins.denoise_tangent(model, NOISY)):
+    for end in (flow(model, NOISY).pattern, basins.denoise_tangent(model, NOISY)):
         np.testing.assert_allclose(end, np.tile([3, 4], (40, 1)), atol=0.05)
 
 
@@ -203,17 +324,24 @@ def test_missing_values_and_integers():
     clean[::7, 0] = noisy[0, 1] = np.nan
     model = moons(clean=clean)
     chex.assert_tree_all_finite(model)
-    end, reached, _ = basins.denoise(model, noisy)
+    end, reached, _ = flow(model, noisy)
     assert not reached[0] and reached[1:].all()
-    for result in (end, basins.denoise_tangent(model, noisy), basins.support(model, noisy)):
+    for result in (end, basins.support(model, noisy)):
         assert np.isnan(result[0]).all() and np.isfinite(result[1:]).all()
+    noisy[1] = np.nan
+    end, reached, steps = basins.denoise(model, noisy)
+    assert reached[0] and not reached[1] and not steps[1] and np.isnan(end[1]).all()
     pixels = rng().integers(256, size=(60, 2))
     chex.assert_trees_all_equal(*(moons("svdd", t(pixels), 40.0) for t in (np.uint8, np.float32)))
 
 
 def test_outputs_follow_the_dtype_of_the_patterns(x64):
     model, noisy = moons(), np.float32(NOISY)
-    results = basins.denoise(model, noisy).pattern, basins.support(model, noisy)
+    results = (
+        flow(model, noisy).pattern,
+        basins.denoise(model, noisy).pattern,
+        basins.support(model, noisy),
+    )
     assert model.weights.dtype == np.float64 and {r.dtype.name for r in results} == {"float32"}
 
 
@@ -223,6 +351,10 @@ def test_outputs_follow_the_dtype_of_the_patterns(x64):
         (lambda: basins.fit(np.ones(5)), "n_patterns, n_features"),
         (lambda: basins.fit([[np.inf, 0]]), "infinite"),
         (lambda: basins.fit([[np.nan]]), "only NaN"),
+        (lambda: basins.fit([[0, np.nan], [1, np.nan]]), "no reading in column 1"),
+        (lambda: basins.denoise(moons(), NOISY, method="pca"), "method is 'pca'"),
+        (lambda: basins.denoise(moons(), NOISY, sigma=1, level=0.5), "sigma is given"),
+        (lambda: basins.denoise(moons(), NOISY, method="tangent", step=1), "step is given"),
         (lambda: basins.fit(np.zeros((20_001, 1))), "random subset"),
         (lambda: basins.fit(pd.DataFrame(CLEAN)), "align"),
         (lambda: basins.fit(CLEAN, kind="svm"), "kind"),
@@ -230,8 +362,8 @@ def test_outputs_follow_the_dtype_of_the_patterns(x64):
         (lambda: basins.fit(CLEAN, bandwidth=0), "bandwidth is 0"),
         (lambda: basins.fit(CLEAN, bandwidth=[1, 2]), "vmap"),
         (lambda: basins.fit(CLEAN, kind="gp", bandwidth=99.0, ridge=1e-12), "raise ridge"),
-        (lambda: basins.denoise(moons(), NOISY.T), "transpose"),
-        (lambda: basins.denoise(moons(), NOISY, step=2), "step is 2"),
+        (lambda: flow(moons(), NOISY.T), "transpose"),
+        (lambda: flow(moons(), NOISY, step=2), "step is 2"),
         (lambda: basins.denoise_tangent(moons(), NOISY, sigma=-1), "sigma is -1"),
     ],
 )
@@ -246,7 +378,8 @@ def test_saved_models(tmp_path):
     chex.assert_trees_all_equal(jgw.load(tmp_path / "m.npz"), models)
     old = jgw.load(Path(__file__).parent / "saved" / "basins_v1.npz")  # of the patterns 2 and 4
     for model in old.values():
-        np.testing.assert_allclose(basins.denoise(model, [[9], [0]]).pattern, [[4], [2]], atol=1e-2)
+        np.testing.assert_allclose(flow(model, [[9], [0]]).pattern, [[4], [2]], atol=1e-2)
+        assert (abs(basins.denoise(model, [[29], [-20]]).pattern - 3) < 2).all()
 
 
 def test_plots():

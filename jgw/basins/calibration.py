@@ -17,7 +17,9 @@ __all__ = ["belief", "calibrate"]
 FOLDS = 4
 RUNS = 8  # of consecutive rows in a fold, as the next row of a time series is no new pattern
 HELD = 64  # patterns of a fold that are tried
-HARM = 0.018  # of the features' deviation, that clean patterns may lose to each kind of noise
+# A loss of 2% of the features' deviation is a tenth more error under noise of 5%. Two kinds of
+# noise share it, and new patterns are stranger than held-out ones.
+HARM = 0.012
 RAMP = 0.7  # of a threshold, beyond it, over which belief rises from none to full
 CANDIDATES = 2 ** (-np.arange(96) / 8)  # thresholds, as fractions of the greatest strength seen
 

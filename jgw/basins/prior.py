@@ -10,15 +10,15 @@ from jgw.basins.model import Prior, matmul
 
 __all__ = ["LOCALITY", "NEIGHBORS", "TINY", "Local", "local_gaussian", "summarise", "units"]
 
-NEIGHBORS = 32
-AXES = 24  # principal ones; more gain nothing beside the neighbours
+NEIGHBORS = 24  # more gain nothing
+AXES = 24  # principal ones; they supply what the neighbours do not span
 POWER_STEPS = 4  # that find them; they need only span most of the variance
 WIDEST = 4  # a feature that varies this much more than the usual one has another unit
 TINY = 1e-8  # a variance, of the features' mean one, that keeps every quotient finite
 
 # These were chosen on validation parts of images, traffic, temperatures and toy sets.
 LOCALITY = 3.0
-GLOBAL = 0.12  # the share of the principal axes in the covariance
+GLOBAL = 0.05  # the share of the principal axes in the covariance
 OWN_LOCAL, OWN_REST = 0.4, 0.5  # of a feature's local and unexplained variance, that is its own
 OWN_FLOOR = 0.03  # of the mean over features, since one that never varied still may
 SPANNED = 16  # features, below which the neighbours alone span what varies

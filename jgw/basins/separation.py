@@ -19,15 +19,16 @@ from jgw.basins.prior import NEIGHBORS, TINY, Local, local_gaussian
 __all__ = ["Parts", "separate"]
 
 BLOCK = 16  # patterns at a time on a CPU
-ROUNDS, MIXTURE_STEPS = 4, 3  # more change the error by under 1%
+ROUNDS, MIXTURE_STEPS = 4, 3  # by which the error under Gaussian noise has settled
 WILD = 6  # times the reach of the training patterns, beyond which a reading is no reading
 
 # These were chosen on validation parts of images, traffic, temperatures and toy sets.
 WIDTHS = np.array([0.6, 3.0, 40.0])  # of the own signal, in its expected variance
 NOVEL = np.array([0, 0, 0.2])  # of the mean such variance, added: any feature may surprise
-SHARES = np.array([0.84, 0.15, 0.01])  # of the features, expected at each width
+SHARES = np.array([0.845, 0.15, 0.005])  # of the features, expected at each width
 SHARES_COUNT, OWN_COUNT, SHARED_COUNT = 10, 6, 1  # readings that each expectation is worth
-FIRST_NOISE, FIRST_SPIKES = 0.7, 0.02  # of the residual's variance; of the features
+FIRST_NOISE = 2.5  # geometric means of the squared residual, of which a Gaussian's variance is 3.6
+FIRST_SPIKES = 0.02  # of the features
 SPIKE = 6  # its variance, in those of the patterns and the residual together
 STRAY = 2  # spikes that a pattern seems to have by chance
 
@@ -68,9 +69,11 @@ def _separate_one(
     local = local_gaussian(clean, prior, point, weight, locality)
     residual = weight * (point - local.mean)
     gain = jnp.square(prior.unit.min() / prior.unit)  # the noise is alike in the user's units
-    unexplained = jnp.square(residual).sum() / jnp.maximum(weight.sum(), 1)
-    spike = SPIKE * (1 + unexplained) * (sigma is None)
-    noise = FIRST_NOISE * unexplained if sigma is None else jnp.square(sigma)
+    average = weight / jnp.maximum(weight.sum(), 1)
+    spike = SPIKE * (1 + matmul(average, jnp.square(residual))) * (sigma is None)
+    # Gaussian noise spares no feature, so a geometric mean tells it from a few large residuals.
+    typical = jnp.exp(matmul(average, jnp.log(jnp.square(residual) + TINY)))
+    noise = FIRST_NOISE * typical if sigma is None else jnp.square(sigma)
 
     def improve(_: int, state: tuple) -> tuple:
         sizes, variance, *_unused = state
@@ -83,7 +86,7 @@ def _separate_one(
         sizes, *others = jax.lax.fori_loop(0, MIXTURE_STEPS, step, state[:3])
         return sizes._replace(shared=shared), *others, residual - left
 
-    one, zero = jnp.ones_like(unexplained), jnp.zeros_like(residual)
+    one, zero = jnp.ones_like(typical), jnp.zeros_like(residual)
     shares = one * SHARES.astype(one.dtype)
     sizes = _Sizes(jnp.stack([one, one]), one, shares, one * noise, one * FIRST_SPIKES)
     start = sizes, zero + local.own + gain * noise, jnp.stack([zero, zero]), zero

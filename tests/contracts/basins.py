@@ -20,9 +20,11 @@ def denoised(model, noisy):
 CASES = {
     "support": case(basins.support),
     "novelty": case(basins.novelty, "gp"),
-    "denoise": case(denoised),
-    "denoise_gp": case(denoised, "gp"),
+    "denoise": case(lambda m, x: basins.denoise(m, x).pattern),
+    "denoise_gap": case(lambda m, x: basins.denoise(m, x.at[1].set(jnp.nan)).pattern),
+    "flow": case(denoised),
+    "flow_gp": case(denoised, "gp"),
     "trajectory": case(lambda m, x: basins.trajectory(m, x, max_steps=5)),
     "equilibrium": case(lambda m, x: basins.equilibrium(m, x, max_steps=10).pattern),
-    "denoise_tangent": case(lambda m, x: basins.denoise_tangent(m, jnp.sin(x) + 2)),
+    "denoise_tangent": case(lambda m, x: basins.denoise_tangent(m, jnp.sin(x) + 2, sigma=0.5)),
 }
