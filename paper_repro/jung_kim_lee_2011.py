@@ -126,6 +126,7 @@ def signals(args: argparse.Namespace, name: str, train: np.ndarray, test: np.nda
     noise = np.random.default_rng(args.seed).standard_normal(test.shape)
     mean, (variances, axes) = train.mean(axis=0), np.linalg.eigh(np.cov(train.T))
     errors = {}
+    print(f"\n{name}: the test signals deviate by {test.std():.2f}")
     for sigma in SIGMAS:
         noisy = test + sigma * noise
         results = {

@@ -254,6 +254,12 @@ def test_wild_training_cells_and_empty_rows_do_no_harm():
         assert errors[0] < 1.1 * errors[1]
 
 
+def test_a_small_far_basin_is_not_wild():
+    clean = CLEAN + 100 * (np.arange(60) < 3)[:, None]
+    problem = basins.prepare(clean)
+    np.testing.assert_allclose(problem.patterns + problem.mean, clean, atol=1e-4)
+
+
 @pytest.mark.parametrize("seed", range(3))
 def test_results_follow_the_unit_the_offsets_and_the_order_of_features(seed):
     model, clean = trained("smooth")

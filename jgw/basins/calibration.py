@@ -20,6 +20,7 @@ HELD = 64  # patterns of a fold that are tried
 # A loss of 2% of the features' deviation is a tenth more error under noise of 5%. Two kinds of
 # noise share it, and new patterns are stranger than held-out ones.
 HARM = 0.012
+FEW = 20  # patterns, that show so little of the strange ones that the thresholds double
 RAMP = 0.7  # of a threshold, beyond it, over which belief rises from none to full
 CANDIDATES = 2 ** (-np.arange(96) / 8)  # thresholds, as fractions of the greatest strength seen
 
@@ -41,7 +42,8 @@ def calibrate(patterns: jax.Array, mean: jax.Array) -> Prior:
     strength, loss = parts.strength.reshape(-1, 1, 2), jnp.square(parts.removed).mean(axis=-1)
     candidates = strength.max(axis=0) * CANDIDATES[:, None].astype(unit.dtype)
     harm = (jnp.square(belief(strength, candidates[None])) * loss.reshape(-1, 1, 2)).mean(axis=0)
-    return prior._replace(thresholds=jnp.where(harm <= HARM**2, candidates, candidates[:1]).min(0))
+    least = jnp.where(harm <= HARM**2, candidates, candidates[:1]).min(axis=0)
+    return prior._replace(thresholds=least * (1 + (FEW / len(clean)) ** 2))
 
 
 def belief(strength: jax.Array, thresholds: jax.Array) -> jax.Array:

@@ -29,7 +29,7 @@ class Denoised(NamedTuple):
     """``(...)`` whether there is an estimate. For the flow, whether ``f ≤ r`` there; if not, the
     basin's floor is higher, or steps ran out."""
     steps: jax.Array
-    """``(...)`` the steps tried, of which the tangent takes one; 0 for a pattern that had nowhere to go."""
+    """``(...)`` the steps tried, one for the tangent; 0 for a pattern that had nowhere to go."""
 
 
 class Equilibrium(NamedTuple):

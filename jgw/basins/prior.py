@@ -18,6 +18,7 @@ TINY = 1e-8  # a variance, of the features' mean one, that keeps every quotient 
 
 # These were chosen on validation parts of images, traffic, temperatures and toy sets.
 LOCALITY = 3.0
+SHARPNESS = 1.5  # a mean needs fewer neighbours than a covariance does
 GLOBAL = 0.05  # the share of the principal axes in the covariance
 OWN_LOCAL, OWN_REST = 0.4, 0.5  # of a feature's local and unexplained variance, that is its own
 OWN_FLOOR = 0.03  # of the mean over features, since one that never varied still may
@@ -79,9 +80,8 @@ def local_gaussian(
     spacing = jnp.where(apart > 0, apart, apart.max()).min()
     width = (spacing + abs(distances[:8][-1] - distances[0]) / 6) / locality
     logits = (distances.min() - distances) / (width + 2 * distances[0] / n_features + TINY)
-    roots = jnp.exp(jax.nn.log_softmax(logits) / 2)
-    mean = matmul(roots**2, near)
-    spokes = roots[:, None] * (near - mean[None])
+    mean = matmul(jax.nn.softmax(SHARPNESS * logits), near)
+    spokes = jnp.exp(jax.nn.log_softmax(logits) / 2)[:, None] * (near - mean[None])
 
     variance, unspanned = jnp.square(spokes).sum(axis=0), n_features / (n_features + SPANNED)
     share = unspanned * (variance.mean() + spacing / (2 * n_features) + TINY) ** TIGHTNESS

@@ -78,7 +78,7 @@ def _filled(patterns: np.ndarray) -> np.ndarray:
     """The patterns that have a reading, with their gaps and wild readings filled."""
     from sklearn.impute import KNNImputer
 
-    patterns = np.where(wild(patterns), np.nan, patterns)
+    patterns = np.where(_wild_cells(patterns), np.nan, patterns)
     missing = np.isnan(patterns)
     if not missing.any():
         return patterns
@@ -92,3 +92,11 @@ def _filled(patterns: np.ndarray) -> np.ndarray:
     unit = np.asarray(units(np.nan_to_num(patterns - centre), centre))
     filled = KNNImputer().fit_transform((patterns - centre) / unit) * unit + centre
     return np.where(np.isnan(patterns), filled, patterns)
+
+
+def _wild_cells(patterns: np.ndarray) -> np.ndarray:
+    """The wild readings. A row that is mostly wild, and not by one code, is of a small basin."""
+    cells = wild(patterns)
+    highest = patterns.max(axis=1, where=cells, initial=-np.inf)
+    varied = highest > patterns.min(axis=1, where=cells, initial=np.inf)
+    return cells & ~(varied & (cells.mean(axis=1) > 0.5))[:, None]

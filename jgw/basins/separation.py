@@ -26,7 +26,8 @@ WILD = 6  # times the reach of the training patterns, beyond which a reading is 
 WIDTHS = np.array([0.6, 3.0, 40.0])  # of the own signal, in its expected variance
 NOVEL = np.array([0, 0, 0.2])  # of the mean such variance, added: any feature may surprise
 SHARES = np.array([0.845, 0.15, 0.005])  # of the features, expected at each width
-SHARES_COUNT, OWN_COUNT, SHARED_COUNT = 10, 6, 1  # readings that each expectation is worth
+SHARES_COUNT, OWN_COUNT = 10, 6  # readings that each expectation is worth
+SHARED_COUNTS = np.array([4, 1])  # likewise, that the spokes and the axes scale as the own signal
 FIRST_NOISE = 2.5  # geometric means of the squared residual, of which a Gaussian's variance is 3.6
 FIRST_SPIKES = 0.02  # of the features
 SPIKE = 6  # its variance, in those of the patterns and the residual together
@@ -120,7 +121,8 @@ def _predict(
     # MacKay's step: the coefficients' energy over their degrees of freedom.
     totals = jnp.stack([jnp.square(matmul(scores, inverse)), 1 - jnp.square(inverse).sum(axis=0)])
     energy, freedom = jnp.stack([t.sum(axis=1) for t in jnp.split(totals, [n_spokes], 1)], axis=1)
-    shared = (sizes.shared * energy + SHARED_COUNT * sizes.own) / (freedom + SHARED_COUNT)
+    ties = SHARED_COUNTS.astype(energy.dtype)
+    shared = (sizes.shared * energy + ties * sizes.own) / (freedom + ties)
     return (residual - matmul(scores, white)) / others, doubt / others, shared
 
 
@@ -134,7 +136,8 @@ def _explain(
     sizes: _Sizes,
 ) -> tuple[_Sizes, jax.Array, jax.Array]:
     """Better sizes; each feature's variance outside the shared part; and the noise and spikes."""
-    widths, novel, expected = (a.astype(own.dtype) for a in (WIDTHS, NOVEL, SHARES))
+    constants = WIDTHS, NOVEL, SHARES, SHARED_COUNTS
+    widths, novel, expected, ties = (a.astype(own.dtype) for a in constants)
     signal = sizes.own * widths[:, None] * (own[None] + novel[:, None] * own.mean())
     noise, spike = sizes.noise * gain, spike * gain
     total = jnp.vstack([signal, sizes.own * own + spike]) + (noise + doubt)[None]
@@ -150,8 +153,8 @@ def _explain(
     # Each size grows by the ratio of the surprise that it met to the surprise that it expected.
     due = precision[:-1] * weight[None]
     met, counts = due * surprise[:-1], matmul(chance, weight)
-    own_met = (met * signal).sum() + OWN_COUNT / sizes.own + 2 * SHARED_COUNT
-    own_due = (due * signal).sum() + OWN_COUNT + SHARED_COUNT * (sizes.own / sizes.shared).sum()
+    own_met = (met * signal).sum() + OWN_COUNT / sizes.own + ties.sum()
+    own_due = (due * signal).sum() + OWN_COUNT + (ties * sizes.own / sizes.shared).sum()
     shares = counts[:-1] + SHARES_COUNT * expected
     sizes = sizes._replace(
         own=sizes.own * own_met / own_due,
