@@ -44,7 +44,7 @@ def units(patterns: jax.Array | np.ndarray, mean: jax.Array | np.ndarray) -> jax
     """A unit for each feature: the same for all but those that would drown the others."""
     deviation = jnp.std(patterns, axis=0)
     excess = jnp.where(deviation > 0, jnp.maximum(deviation / (WIDEST * _usual(deviation)), 1), 1)
-    common, size = jnp.sqrt(jnp.square(deviation / excess).mean()), abs(mean).max()
+    common, size = jnp.sqrt(jnp.square(deviation / excess).mean()), jnp.abs(mean).max()
     return excess * jnp.where(common > 0, common, jnp.where(size > 0, size, 1))
 
 
