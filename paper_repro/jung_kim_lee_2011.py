@@ -24,7 +24,7 @@ NOISES = [("gaussian", 0.2), ("gaussian", 0.5), ("salt and pepper", 0.1), ("salt
 COMPONENTS = [8, 12, 20, 32, 45, 58]
 WIDTHS = 2.0 ** np.arange(0, 9)
 BANDWIDTHS = 2 ** np.arange(-2.5, 2.6, 0.25)  # of a class's RMS distance to its mean
-SIGMAS = [0, 0.5, 1, 2, 4, 8, 16]  # in miles an hour, and in °C
+SIGMAS = [0, 0.5, 0.6, 1, 2, 4, 8, 16]  # in miles an hour, and in °C
 
 
 def flow(problems: list, train: np.ndarray, noisy: np.ndarray, *, bandwidth: float) -> np.ndarray:

@@ -4,19 +4,21 @@ No model fits new patterns exactly, so clean ones seem a little noisy too. Held-
 patterns show how much.
 """
 
+from functools import partial
+
 import jax
 import jax.numpy as jnp
 import numpy as np
 
 from jgw.basins.model import Prior
 from jgw.basins.prior import LOCALITY, TINY, summarise, units
-from jgw.basins.separation import Parts, separate
+from jgw.basins.separation import Parts, map_patterns, separate
 
 __all__ = ["belief", "calibrate"]
 
 FOLDS = 4
 RUNS = 8  # of consecutive rows in a fold, as the next row of a time series is no new pattern
-HELD = 64  # patterns of a fold that are tried
+HELD = 256  # patterns of a fold that are tried: the harm comes from one in a hundred
 # A loss of 2% of the features' deviation is a tenth more error under noise of 5%. Two kinds of
 # noise share it, and new patterns are stranger than held-out ones.
 HARM = 0.012
@@ -36,7 +38,8 @@ def calibrate(patterns: jax.Array, mean: jax.Array) -> Prior:
 
     def hold_out(rows: tuple[jax.Array, jax.Array]) -> Parts:
         kept, held = clean[rows[0]], clean[rows[1]]
-        return separate(kept, summarise(kept, unit), held, None, jnp.asarray(LOCALITY, unit.dtype))
+        one = partial(separate, kept, summarise(kept, unit), None, jnp.array(LOCALITY, unit.dtype))
+        return map_patterns(one, held, len(kept))
 
     parts = jax.lax.map(hold_out, _folds(len(clean)))
     strength, loss = parts.strength.reshape(-1, 1, 2), jnp.square(parts.removed).mean(axis=-1)

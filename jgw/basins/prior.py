@@ -8,7 +8,7 @@ import numpy as np
 
 from jgw.basins.model import Prior, matmul
 
-__all__ = ["LOCALITY", "NEIGHBORS", "TINY", "Local", "local_gaussian", "summarise", "units"]
+__all__ = ["AXES", "LOCALITY", "NEIGHBORS", "TINY", "Local", "local_gaussian", "summarise", "units"]
 
 NEIGHBORS = 24  # more gain nothing
 AXES = 24  # principal ones; they supply what the neighbours do not span

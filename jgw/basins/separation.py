@@ -5,8 +5,8 @@ feature's own. Each round predicts every feature from the others, and then expla
 it by a mixture of Gaussians: a few widths of own signal, or a spike, each with the noise added.
 """
 
-from functools import partial
-from typing import NamedTuple
+from collections.abc import Callable
+from typing import NamedTuple, TypeVar
 
 import jax
 import jax.numpy as jnp
@@ -14,9 +14,11 @@ import numpy as np
 
 from jgw._core.blocks import map_blocks
 from jgw.basins.model import Prior, matmul
-from jgw.basins.prior import NEIGHBORS, TINY, Local, local_gaussian
+from jgw.basins.prior import AXES, NEIGHBORS, TINY, Local, local_gaussian
 
-__all__ = ["Parts", "separate"]
+__all__ = ["Parts", "map_patterns", "separate"]
+
+T = TypeVar("T")
 
 BLOCK = 16  # patterns at a time on a CPU
 ROUNDS, MIXTURE_STEPS = 4, 3  # by which the error under Gaussian noise has settled
@@ -35,12 +37,12 @@ STRAY = 2  # spikes that a pattern seems to have by chance
 
 
 class Parts(NamedTuple):
-    """One row for each pattern."""
+    """What one pattern is made of."""
 
-    known: jax.Array  # (n, n_features), false where a reading is missing or wild
-    signal: jax.Array  # (n, n_features)
-    removed: jax.Array  # (n, 2, n_features), the Gaussian noise and the spikes
-    strength: jax.Array  # (n, 2), their variances, discounted where the signal is large too
+    known: jax.Array  # (n_features,) false where a reading is missing or wild
+    signal: jax.Array  # (n_features,)
+    removed: jax.Array  # (2, n_features) the Gaussian noise and the spikes
+    strength: jax.Array  # (2,) their variances, discounted where the signal is large too
 
 
 class _Sizes(NamedTuple):
@@ -51,20 +53,18 @@ class _Sizes(NamedTuple):
     spikes: jax.Array  # the share of the features that have one
 
 
-def separate(
-    clean: jax.Array, prior: Prior, points: jax.Array, sigma: jax.Array | None, locality: jax.Array
-) -> Parts:
-    """The parts of each point, all in ``prior.unit``. Given ``sigma``, there are no spikes."""
-    one = partial(_separate_one, clean, prior, sigma, locality)
-    rank = NEIGHBORS + len(prior.axes)
-    work = len(clean) + 4 * rank * (rank + clean.shape[1])
+def map_patterns(function: Callable[[jax.Array], T], rows: jax.Array, n_clean: int) -> T:
+    """Apply a function that calls `separate` to each row, in bounded memory."""
+    rank = NEIGHBORS + AXES
+    work = n_clean + 4 * rank * (rank + rows.shape[1])
     # Without the checkpoint, a gradient would keep every block's factors.
-    return map_blocks(jax.checkpoint(jax.vmap(one)), points, size=BLOCK, work=work)
+    return map_blocks(jax.checkpoint(jax.vmap(function)), rows, size=BLOCK, work=work)
 
 
-def _separate_one(
+def separate(
     clean: jax.Array, prior: Prior, sigma: jax.Array | None, locality: jax.Array, point: jax.Array
 ) -> Parts:
+    """The parts of a point, all in ``prior.unit``. Given ``sigma``, there are no spikes."""
     known = _sound(point, prior.reach if sigma is None else prior.reach + sigma)
     point, weight = jnp.where(known, point, 0), known.astype(point.dtype)
     local = local_gaussian(clean, prior, point, weight, locality)

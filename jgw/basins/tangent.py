@@ -13,7 +13,7 @@ from jgw._core.types import ArrayLike, Scalar
 from jgw.basins.calibration import belief, calibrate
 from jgw.basins.model import Support, as_patterns
 from jgw.basins.prior import LOCALITY
-from jgw.basins.separation import separate
+from jgw.basins.separation import map_patterns, separate
 
 __all__ = ["denoise_tangent"]
 
@@ -53,17 +53,19 @@ def denoise_tangent(
 
 @jax.jit
 def _denoise(model: Support, noisy: jax.Array, sigma: Scalar | None, locality: Scalar) -> jax.Array:
-    dtype, rows = noisy.dtype, noisy.reshape(-1, noisy.shape[-1])
+    dtype, mean = noisy.dtype, model.mean
     prior = jax.tree.map(lambda leaf: leaf.astype(dtype), model.prior)
-    unit, mean = prior.unit[None], model.mean[None]
-    clean, points = (a.astype(dtype) / unit for a in (model.patterns, rows - mean))
+    clean, unit = model.patterns.astype(dtype) / prior.unit[None], prior.unit
     noise = None if sigma is None else (sigma / unit.min()).astype(dtype)
-    parts = separate(clean, prior, points, noise, jnp.asarray(locality, dtype))
-    if sigma is None:
-        parts = parts._replace(
-            removed=parts.removed * belief(parts.strength, prior.thresholds[None])[..., None]
+
+    def denoise_one(row: jax.Array) -> jax.Array:
+        point = (row - mean).astype(dtype) / unit
+        known, signal, removed, strength = separate(
+            clean, prior, noise, jnp.asarray(locality, dtype), point
         )
-    denoised = rows - unit * parts.removed.sum(axis=1)
-    denoised = jnp.where(parts.known, denoised, (unit * parts.signal + mean).astype(dtype))
-    denoised = jnp.where(parts.known.any(axis=1, keepdims=True), denoised, jnp.nan)
-    return pass_nan(denoised, model.bandwidth).reshape(noisy.shape)
+        if sigma is None:
+            removed *= belief(strength, prior.thresholds)[:, None]
+        filled = jnp.where(known.any(), (unit * signal + mean).astype(dtype), jnp.nan)
+        return pass_nan(jnp.where(known, row - unit * removed.sum(axis=0), filled), model.bandwidth)
+
+    return map_patterns(denoise_one, noisy.reshape(-1, len(mean)), len(clean)).reshape(noisy.shape)
