@@ -385,7 +385,8 @@ def test_saved_models(tmp_path):
     old = jgw.load(Path(__file__).parent / "saved" / "basins_v1.npz")  # of the patterns 2 and 4
     for model in old.values():
         np.testing.assert_allclose(flow(model, [[9], [0]]).pattern, [[4], [2]], atol=1e-2)
-        assert (abs(basins.denoise(model, [[9], [0]], sigma=5).pattern - 3) < 1).all()
+        shrunk = basins.denoise(model, [[9], [0]], sigma=5).pattern
+        np.testing.assert_allclose(shrunk, [[4], [2]], atol=0.1)
 
 
 def test_plots():
