@@ -4,6 +4,7 @@ Far from the data every kernel value underflows, so all work is done on a *heigh
 ``f`` rises: ``log Σ aⱼ k(x, xⱼ)`` for SVDD, and ``log(1 - f) / 2`` for the Gaussian process.
 """
 
+from collections.abc import Hashable, Sequence
 from functools import partial
 from typing import NamedTuple
 
@@ -17,7 +18,7 @@ from jgw._core.pytree import PyTree, static
 from jgw._core.types import ArrayLike, Scalar
 from jgw.tables import as_floats
 
-__all__ = ["Report", "Support", "novelty", "support"]
+__all__ = ["Prior", "Report", "Support", "novelty", "support"]
 
 BLOCK = 256  # patterns at a time on a CPU
 
@@ -31,6 +32,21 @@ class Report(NamedTuple):
     """``aᵀKa`` for SVDD; the mean of ``f`` on the training patterns for the Gaussian process."""
     iterations: jax.Array
     converged: jax.Array
+
+
+class Prior(NamedTuple):
+    """What the tangent denoiser knows of the patterns as a whole. The rest is in its ``unit``."""
+
+    unit: jax.Array
+    """``(n_features,)`` the same for all features but those that would drown the others."""
+    axes: jax.Array
+    """``(n_axes, n_features)`` whose products give the leading part of the covariance."""
+    rest: jax.Array
+    """``(n_features,)`` the variance that they leave."""
+    reach: jax.Array
+    """``(n_features,)`` how far from the mean a clean reading goes."""
+    thresholds: jax.Array
+    """``(2,)`` the strengths of Gaussian noise and of spikes that clean patterns seem to have."""
 
 
 class Support(PyTree):
@@ -50,6 +66,15 @@ class Support(PyTree):
     critical_height: jax.Array
     report: Report
     kind: str = static()
+    prior: Prior | None = None
+    """If a saved model has none, the tangent denoiser derives it in each call."""
+    labels: tuple[Hashable, ...] | None = static(default=None)
+    """The name of each feature, if the patterns were a table."""
+
+    @property
+    def names(self) -> Sequence[Hashable]:
+        """What each feature goes by: its label, or its position if there are none."""
+        return range(self.mean.shape[-1]) if self.labels is None else self.labels
 
     @property
     def level(self) -> jax.Array:

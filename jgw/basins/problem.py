@@ -1,12 +1,19 @@
 """The host half of a fit: checked patterns and their distances."""
 
+from collections.abc import Hashable, Sequence
+
 import jax
 import numpy as np
 
-from jgw._core.checks import one_of
+from jgw import tables
+from jgw._core.arrays import for_device, real
+from jgw._core.checks import first, one_of
+from jgw._core.outliers import wild
 from jgw._core.pytree import PyTree, static
 from jgw._core.types import Data
-from jgw.tables import as_floats
+from jgw.basins.calibration import calibrate
+from jgw.basins.model import Prior
+from jgw.basins.prior import units
 
 __all__ = ["Problem", "prepare"]
 
@@ -20,6 +27,8 @@ class Problem(PyTree):
     patterns: jax.Array  # (n_patterns, n_features), less the mean
     squared_distances: jax.Array  # (n_patterns, n_patterns)
     kind: str = static()
+    prior: Prior | None = None
+    labels: tuple[Hashable, ...] | None = static(default=None)
 
     @property
     def sweep_shape(self) -> tuple[int, ...]:
@@ -31,21 +40,25 @@ class Problem(PyTree):
 
 
 def prepare(patterns: Data, *, kind: str = "svdd") -> Problem:
-    """The host half of `fit`: check and centre the patterns, and measure their distances.
+    """The host half of `fit`: check and centre the patterns, and measure them.
 
     Args:
-        patterns: ``(n_patterns, n_features)``, at most 20,000 rows. A NaN is a missing value,
-            and takes the mean of the five nearest patterns that have that feature.
+        patterns: ``(n_patterns, n_features)``, at most 20,000 rows. A NaN, or a wild reading
+            such as 9999.9, is missing, and takes the mean of the five nearest patterns that have
+            that feature. A row with no reading is dropped. The model keeps a table's labels, so
+            that ``jgw.graph.align(model, table)`` puts later patterns in its order.
         kind: ``"svdd"`` or ``"gp"``.
 
     Returns:
         The problem for `train`.
     """
-    from sklearn.impute import KNNImputer
     from sklearn.metrics.pairwise import euclidean_distances
 
     one_of(kind, "kind", ["svdd", "gp"])
-    given = np.asarray(as_floats(patterns, "patterns"))
+    labels = tables.column_labels(patterns)
+    given = real(
+        patterns if labels is None else tables.by_columns(labels, patterns, "patterns"), "patterns"
+    )
     if given.ndim != 2 or given.size == 0:
         raise ValueError(
             f"patterns has shape {given.shape}, but must be (n_patterns, n_features) and not "
@@ -60,10 +73,40 @@ def prepare(patterns: Data, *, kind: str = "svdd") -> Problem:
         raise ValueError("patterns holds an infinite value; use NaN for a missing one.")
     if np.isnan(given).all():
         raise ValueError("patterns holds only NaN; at least one value must be known.")
-    full = given.astype(float)
-    if np.isnan(full).any():
-        full = KNNImputer(keep_empty_features=True).fit_transform(full)
+    given = for_device(given, "patterns", axis=0)
+    full = _filled(given.astype(float), labels or range(given.shape[1]))
     mean = full.mean(axis=0).astype(given.dtype)
     centred = (full - mean).astype(given.dtype)
     distances = euclidean_distances(centred, squared=True)  # accumulates in float64
-    return jax.device_put(Problem(mean, centred, distances, kind))
+    # A copy of a held-out pattern would make new patterns look easier than they are.
+    distinct = list({row.tobytes(): i for i, row in enumerate(centred)}.values())
+    prior = calibrate(centred[distinct], mean)
+    return jax.device_put(Problem(mean, centred, distances, kind, prior, labels))
+
+
+def _filled(patterns: np.ndarray, names: Sequence[Hashable]) -> np.ndarray:
+    """The patterns that have a reading, with their gaps and wild readings filled."""
+    from sklearn.impute import KNNImputer
+
+    patterns = np.where(_wild_cells(patterns), np.nan, patterns)
+    missing = np.isnan(patterns)
+    if not missing.any():
+        return patterns
+    if (column := first(missing.all(axis=0))) is not None:
+        raise ValueError(
+            f"patterns has no reading in column {names[column]!r}, so nothing can be learned of it; "
+            "drop that column here and from the noisy patterns."
+        )
+    patterns = patterns[~missing.all(axis=1)]
+    centre = np.nanmean(patterns, axis=0)
+    unit = np.asarray(units(np.nan_to_num(patterns - centre), centre))
+    filled = KNNImputer().fit_transform((patterns - centre) / unit) * unit + centre
+    return np.where(np.isnan(patterns), filled, patterns)
+
+
+def _wild_cells(patterns: np.ndarray) -> np.ndarray:
+    """The wild readings. A row that is mostly wild, and not by one code, is of a small basin."""
+    cells = wild(patterns)
+    highest = patterns.max(axis=1, where=cells, initial=-np.inf)
+    varied = highest > patterns.min(axis=1, where=cells, initial=np.inf)
+    return cells & ~(varied & (cells.mean(axis=1) > 0.5))[:, None]
