@@ -128,7 +128,7 @@ def test_float32_never_loses_a_signals_variation_in_silence():
         lambda x: wv.analysis(w, x),
         lambda x: wv.denoise(w, x.tolist()),
         lambda x: wv.inpaint(w, np.where(np.arange(140) % 2, x, np.nan)),
-        lambda x: spectral.gft(spectral.basis(GRAPH), x.astype(np.int64)),
+        lambda x: spectral.gft(spectral.basis(GRAPH), x.astype(np.int64) + 10**8),
         lambda x: nn.prepare(GRAPH, x, [0, 1, 0, 1]),
         basins.prepare,
     ):
@@ -192,8 +192,11 @@ def test_only_the_model_that_encoded_decodes(tmp_path):
 
 def test_the_papers_links_have_a_limit():
     star = jgw.graph.from_networkx(nx.star_graph(30_000))
-    with pytest.raises(ValueError, match=r"limit of 1,000,000.*width=16"):
+    with pytest.raises(ValueError, match=r"limit of 10,000.*width=16"):
         wv.fit(star, method="paper")
+    lopsided = np.arange(30_001) * (np.arange(30_001) <= 100)  # the hub's region touches 100 others
+    with pytest.raises(ValueError, match=r"limit of 1,000,000.*width=16"):
+        wv.prepare(star, method="paper", tree=[lopsided])
 
 
 @pytest.mark.parametrize("name", METHODS)

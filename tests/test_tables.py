@@ -66,6 +66,7 @@ BY_COLUMN = {
         k: pd.Series(v)[:: -1 if k == "b" else 1] for k, v in columns(x).items()
     },
     "list of dicts": lambda x: pd.DataFrame(columns(x)).to_dict("records"),
+    "list of named tuples": lambda x: list(pd.DataFrame(columns(x)).itertuples(index=False)),
     "record array": lambda x: pd.DataFrame(columns(x)).to_records(index=False),
     "pandas": lambda x: pd.DataFrame(columns(x)),
     "pandas, nullable": lambda x: pd.DataFrame(columns(x), dtype="Float64"),
@@ -94,6 +95,9 @@ BY_ROW = {
     "dict": lambda x: {NAMES[i]: x[i] for i in ORDER},
     "pandas": lambda x: pd.DataFrame(x[ORDER], MIXED),
     "pandas, column of names": lambda x: pd.DataFrame(with_names(x)),
+    "pandas, sorted": lambda x: pd.DataFrame(with_names(x)).sort_values("x0"),
+    "records": lambda x: pd.DataFrame(with_names(x)).to_dict("records"),
+    "Series of vectors": lambda x: pd.Series(list(x[ORDER]), MIXED),
     "polars": lambda x: pl.DataFrame(with_names(x)),
     "pyarrow": lambda x: pa.table(with_names(x)),
     "xarray": lambda x: xr.DataArray(x[ORDER], {"station": MIXED}, ("station", "value")),
@@ -175,6 +179,7 @@ def test_rows_of_vertices_in_any_container(kind, name):
     "build",
     [
         lambda w: pd.DataFrame(w, NAMES, NAMES).iloc[::-1, ORDER],
+        lambda w: pd.DataFrame(w, NAMES, NAMES).iloc[ORDER].to_dict(),
         lambda w: pd.DataFrame(columns(w[ORDER])),
         lambda w: pl.DataFrame(columns(w[ORDER])),
         lambda w: pl.DataFrame({"from": NAMES} | columns(w)),
@@ -231,6 +236,44 @@ def test_a_header_of_digits_names_numeric_labels_and_a_bare_polars_table_counts(
     ]
 
 
+def test_ranks_are_data_and_a_column_of_ids_is_not():
+    ranks, ids = {"x": [2, 0, 1], "y": [5.0, 6, 7]}, {"id": [2, 0, 1], "y": [5.0, 6, 7]}
+    for labels in (None, [0, 1, 2]):
+        graph = functools.partial(from_edges, [(0, 1), (1, 2)], labels=labels)
+        assert graph(coords=pl.DataFrame(ranks)).coords.tolist() == [[2, 5], [0, 6], [1, 7]]
+        assert graph(coords=pl.DataFrame(ids)).coords.tolist() == [[6], [7], [5]]
+    assert from_points(pd.DataFrame(ids), 1).labels == (2, 0, 1)
+    spelled = pd.DataFrame({"x": ["0.0", "1.5", "4"], "y": 0.0})
+    assert from_points(spelled, 1).coords.tolist() == [[0, 0], [1.5, 0], [4, 0]]
+    some = pl.DataFrame({"id": [40, 10], "class": ["q", "p"]})
+    model = embedding.fit(jgw.graph.grid(1, 4, labels=[10, 20, 30, 40]), some)
+    assert embedding.predict(model).tolist() == list("ppqq")
+
+
+def test_spellings_of_one_name_are_one_vertex():
+    assert from_edges(pd.DataFrame({"s": [1, 2], "t": ["2", "3"]})).degrees.tolist() == [1, 2, 1]
+    assert from_edges([("a", "b "), ("b", "c")]).degrees.tolist() == [1, 2, 1]
+    assert from_edges([("1", "01"), (" 01", 1)]).labels == ("1", "01")
+    assert from_edges(pd.DataFrame({"s": DAYS[:2], "t": DAYS[1:3]})).degrees.tolist() == [1, 2, 1]
+
+
+def test_classes_follow_the_ids_of_their_signals():
+    signals = pl.DataFrame({"id": list("stuvwxyz")} | columns(FULL))
+    classes = pl.DataFrame({"id": list("zyxwvuts"), "class": range(7, -1, -1)})
+    assert nn.prepare(GRAPH, signals, classes, **SMALL).labels.tolist() == list(range(8))
+
+
+def test_what_could_be_read_two_ways_is_refused():
+    counted = xr.DataArray(np.eye(4), {"t": range(4)}, ("t", "s"))
+    for call in (
+        lambda: align(jgw.graph.cycle(4), counted),
+        lambda: from_edges([("a", "b"), ("b", "c")], {("b", "c"): 5, ("a", "b"): 1}),
+        lambda: from_points({"x": [0, 1, 2], "y": [0, 1, 2]}, 1),
+    ):
+        with pytest.raises(ValueError, match=r"name one|pass a"):
+            call()
+
+
 @pytest.mark.parametrize("kind", PLAIN | BY_COLUMN)
 def test_unalign_puts_a_result_back(kind):
     table = (PLAIN | BY_COLUMN)[kind](GAPPY)
@@ -244,6 +287,8 @@ def test_unalign_puts_a_result_back(kind):
 def test_unalign_keeps_the_index_the_order_and_other_columns():
     frame = pd.DataFrame({"note": list("stuvwxyz")} | columns(GAPPY), DAYS)
     pd.testing.assert_frame_equal(unalign(GRAPH, align(GRAPH, frame), frame), frame)
+    pd.testing.assert_frame_equal(unalign(GRAPH, frame, frame), frame)
+    assert np.isnan(align(GRAPH, {"a": True}, fill=np.nan)).sum() == 5
     series = frame.iloc[0, 1:].astype(float)
     pd.testing.assert_series_equal(unalign(GRAPH, align(GRAPH, series), series), series)
     table = pl.from_pandas(frame.reset_index())

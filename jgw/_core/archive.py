@@ -124,7 +124,8 @@ def _encode(value: Arrays, arrays: dict[str, Any], builders: Builders) -> object
         return [type(value).__name__, [encode(item) for item in value]]
     raise TypeError(
         f"cannot save a {type(value).__name__}; jgw.save takes graphs, problems, models, results, "
-        "arrays of numbers, strings and numbers, and dicts, lists and tuples of those."
+        "arrays of numbers, strings and numbers, and dicts, lists and tuples of those. Turn "
+        "labels and classes of other kinds into strings."
     )
 
 

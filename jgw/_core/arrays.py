@@ -11,7 +11,7 @@ import numpy as np
 
 from jgw._core.types import Arrays
 
-__all__ = ["for_device", "is_text", "items", "plain", "real", "stack"]
+__all__ = ["for_device", "is_text", "items", "objects", "plain", "real", "stack"]
 
 NUMBER = (numbers.Number, np.bool_, Decimal)
 MAX_LOSS = 0.01  # of a signal's variation, that single precision may cost it
@@ -27,7 +27,7 @@ def plain(data: Arrays) -> np.ndarray:
     if np.ma.isMaskedArray(data) and np.ma.is_masked(data):
         if data.dtype.kind in "fc":
             return plain(data.filled(np.nan))
-        data = np.where(data.mask, None, data.data.astype(object))  # type: ignore[call-overload]
+        data = np.where(data.mask, None, objects(data.data))  # type: ignore[call-overload]
     array = np.asarray(data)
     if array.dtype.kind in "OSUT":
         return _tidy(array.astype(object))
@@ -39,9 +39,17 @@ def stack(parts: Iterable[np.ndarray]) -> np.ndarray:
     parts = list(parts)
     if len({part.shape for part in parts}) > 1:
         raise ValueError(f"the rows differ in shape: {sorted({part.shape for part in parts})}.")
-    if all(part.dtype.kind in "biufc" for part in parts):
+    kinds = {part.dtype.kind for part in parts}
+    if kinds <= set("biufc") or kinds in ({"M"}, {"m"}):
         return np.array(parts)
-    return _tidy(np.array([part.astype(object) for part in parts], object))
+    return _tidy(np.stack(list(map(objects, parts))))
+
+
+def objects(array: np.ndarray) -> np.ndarray:
+    """``array`` as objects. ``astype`` would turn dates into integers."""
+    if array.dtype.kind in "Mm":
+        return np.fromiter(array.flat, object, array.size).reshape(array.shape)
+    return array.astype(object)
 
 
 def items(data: Arrays) -> list:
@@ -49,6 +57,7 @@ def items(data: Arrays) -> list:
     if not hasattr(data, "__array__"):
         return [None if _is_missing(item) else _python(item) for item in data]
     array = plain(data)
+    array = array.ravel() if array.shape[1:] in ((), (1,)) else array
     if array.ndim != 1:
         return [None if all(map(_is_missing, row)) else tuple(row) for row in array.tolist()]
     listed = list(array) if array.dtype.kind in "Mm" else array.tolist()
@@ -124,6 +133,8 @@ def _tidy(array: np.ndarray) -> np.ndarray:
     """Objects with None for every kind of gap; as numbers instead, if that loses nothing."""
     cells = [None if _is_missing(item) else _python(item) for item in array.flat]
     kinds = set(map(type, cells))
+    if kinds == {np.ndarray}:  # such as a series of vectors
+        return stack(map(plain, cells)).reshape(*array.shape, -1)
     if kinds == {bool}:
         return np.reshape(cells, array.shape)  # type: ignore[arg-type]
     if kinds <= {int, float, type(None)}:
@@ -135,6 +146,8 @@ def _tidy(array: np.ndarray) -> np.ndarray:
 
 def _is_missing(item: object) -> bool:
     """None, NaN, NaT, NumPy's masked constant, or pandas' NA, which is neither equal nor not."""
+    if isinstance(item, np.ndarray):
+        return item is np.ma.masked
     same = item == item
     return item is None or not (same is True or same is np.True_)
 

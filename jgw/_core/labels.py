@@ -8,7 +8,7 @@ import numpy as np
 
 from jgw._core.checks import first
 
-__all__ = ["canonical", "find", "locate", "positions"]
+__all__ = ["canonical", "distinct_names", "find", "locate", "positions"]
 
 _WHOLE = re.compile(r"([+-]?\d+)(\.0*)?")
 
@@ -21,6 +21,15 @@ def canonical(label: Hashable) -> Hashable:
         number = _WHOLE.fullmatch(label := label.strip())
         return int(number[1]) if number else label
     return int(label) if isinstance(label, float) and label.is_integer() else label
+
+
+def distinct_names(names: Sequence[Hashable]) -> tuple[Hashable, ...]:
+    """Each name once, as first spelled. 7, "7" and "7 " are one, but "007" may be another."""
+    first_spelling: dict[Hashable, Hashable] = {}
+    for name in dict.fromkeys(names):
+        padded = isinstance(name, str) and name.strip() != str(canonical(name))
+        first_spelling.setdefault(str(name).strip() if padded else canonical(name), name)
+    return tuple(first_spelling.values())
 
 
 def positions(labels: Sequence[Hashable], name: str) -> dict[Hashable, int]:
@@ -40,8 +49,11 @@ def locate(keys: Sequence[Hashable], labels: Sequence[Hashable]) -> np.ndarray:
         spelled: dict[Hashable, int] = {}
         for i, label in enumerate(map(canonical, labels)):
             spelled[label] = -1 if label in spelled else i
+        ambiguous = (i for i, label in enumerate(labels) if spelled[canonical(label)] < 0)
+        spelled |= {str(labels[i]).strip(): i for i in ambiguous}
         found[found < 0] = [
-            spelled.get(canonical(keys[i]), -1) for i in np.flatnonzero(found < 0).tolist()
+            max(spelled.get(canonical(keys[i]), -1), spelled.get(str(keys[i]).strip(), -1))
+            for i in np.flatnonzero(found < 0).tolist()
         ]
     return found
 

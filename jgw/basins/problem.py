@@ -94,7 +94,7 @@ def _filled(patterns: np.ndarray, names: Sequence[Hashable]) -> np.ndarray:
         return patterns
     if (column := first(missing.all(axis=0))) is not None:
         raise ValueError(
-            f"patterns has no reading in column {names[column]!r}, so nothing can be learned of it; "
+            f"patterns has no reading in column {names[column]!r}, so nothing is known of it; "
             "drop that column here and from the noisy patterns."
         )
     patterns = patterns[~missing.all(axis=1)]

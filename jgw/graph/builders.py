@@ -9,7 +9,7 @@ import scipy.sparse as sp
 from jgw import tables
 from jgw._core.arrays import items, real
 from jgw._core.checks import one_of, whole
-from jgw._core.labels import find, positions
+from jgw._core.labels import distinct_names, find, positions
 from jgw._core.types import Data, Labels
 from jgw.graph.core import Graph
 from jgw.graph.reading import (
@@ -94,7 +94,7 @@ def from_edges(
     one_of(repeats, "repeats", [None, *REPEATS])
     (ends, given), labels = read_edges(edges, weights), read_labels(labels)
     if labels is None and ends.dtype.kind in "OMm":
-        labels = tuple(dict.fromkeys(items(ends.ravel())))
+        labels = distinct_names(items(ends.ravel()))
     if n_vertices is None:
         sized = [len(each) for each in (labels, coords, vertex_weights) if isinstance(each, Sized)]
         n_vertices = sized[0] if sized else int(real(ends, "edges").max(initial=-1)) + 1
@@ -166,14 +166,15 @@ def from_mesh(
         faces: ``(n_faces, n_corners)`` positions in ``vertices``, from 0.
         vertex_weights, labels: as in `from_adjacency`.
     """
-    faces, points = tables.cells(faces), real(tables.by_rows(vertices, "vertices")[1], "vertices")
-    n = len(points)
+    faces, n = tables.cells(faces), len(tables.cells(vertices))
     if faces.ndim != 2 or faces.shape[1] < 3:
         raise ValueError(f"faces has shape {faces.shape}, but must be (n_faces, 3 or more).")
     faces = read_ids(faces, n, "faces")
     sides = np.column_stack([faces.ravel(), np.roll(faces, 1, axis=1).ravel()])
     graph = from_edges(sides, None, n)
-    return with_vertex_data(graph.adjacency, vertex_weights, read_labels(labels, n), points, faces)
+    return with_vertex_data(
+        graph.adjacency, vertex_weights, read_labels(labels, n), vertices, faces
+    )
 
 
 def grid(

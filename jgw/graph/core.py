@@ -9,11 +9,11 @@ import scipy.sparse as sp
 from scipy.sparse.csgraph import connected_components
 
 from jgw import tables
-from jgw._core.arrays import items, plain
+from jgw._core.arrays import items
 from jgw._core.checks import require
 from jgw._core.groups import members
 from jgw._core.labels import find
-from jgw._core.types import ArrayLike, Arrays, Data
+from jgw._core.types import Arrays, Data
 
 __all__ = ["Graph", "align", "components", "subgraph", "unalign"]
 
@@ -143,7 +143,7 @@ def align(graph: Named, data: Data, *, fill: object = None, name: str = "data") 
     return tables.by_columns(_names(graph), data, name, fill)
 
 
-def unalign(graph: Named, values: ArrayLike, like: Data) -> Arrays:
+def unalign(graph: Named, values: Data, like: Data) -> Arrays:
     """Put a result ``(..., n_vertices)`` back into the table that it came from: undo `align`.
 
     Args:
@@ -160,7 +160,7 @@ def unalign(graph: Named, values: ArrayLike, like: Data) -> Arrays:
     >>> {k: float(v) for k, v in unalign(path, [1.0, 2.0, 3.0], {"c": 0, "a": 0}).items()}
     {'c': 3.0, 'a': 1.0}
     """
-    return tables.put_back(_names(graph), np.array(plain(values)), like)
+    return tables.put_back(_names(graph), values, like)
 
 
 def subgraph(graph: Graph, vertices: Data) -> Graph:
@@ -169,7 +169,9 @@ def subgraph(graph: Graph, vertices: Data) -> Graph:
     A vertex is given by its label, or by its position if none of the graph's labels is a number.
     """
     n = require_graph(graph).n_vertices
-    given = tables.cells(vertices)
+    given = np.atleast_1d(tables.cells(vertices))
+    if None in items(given):
+        raise ValueError("vertices has a gap; fill a mask's with True or False.")
     zeros_and_ones = (
         given.shape == (n,) and n > 2 and given.dtype != object and np.isin(given, (0, 1)).all()
     )

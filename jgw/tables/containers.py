@@ -1,6 +1,5 @@
 """Each library's labelled containers, opened as one kind of table and rebuilt from it."""
 
-import re
 import sys
 from collections.abc import Callable, Hashable, Mapping, Sequence
 from typing import NamedTuple
@@ -12,11 +11,9 @@ from jgw._core.arrays import items, plain, stack
 from jgw._core.labels import locate
 from jgw._core.types import Arrays
 
-__all__ = ["Table", "has_labels", "holds_tables", "open_table"]
+__all__ = ["Table", "has_labels", "holds_tables", "is_mapping", "open_table"]
 
 Names = Sequence[Hashable]
-
-_UNNAMED = re.compile(r"column_(\d+)")  # what polars calls the columns of a bare array
 
 
 class Table(NamedTuple):
@@ -44,9 +41,14 @@ def holds_tables(data: object) -> bool:
     )
 
 
+def is_mapping(data: object) -> bool:
+    """Whether ``data`` has keys that could name either its rows or its columns."""
+    return isinstance(data, Mapping)
+
+
 def has_labels(data: Arrays) -> bool:
     """Whether reading ``data`` by position would ignore labels, on any of its axes."""
-    if _is(data, "xarray", "DataArray") and data.dims != (data.name,):
+    if _is(data, "xarray", "DataArray") and not _is_index(data):
         return any(coordinate.ndim for coordinate in data.coords.values())
     return open_table(data) is not None or holds_tables(data)
 
@@ -59,6 +61,8 @@ def open_table(data: Arrays, labels: Names | None = None, *, by_rows: bool = Fal
     """``data`` as a table, or None if it has no labels. ``labels`` helps to find their axis."""
     if isinstance(data, np.ndarray) and data.dtype.names:
         return _open_records(data)
+    if isinstance(data, tuple) and hasattr(data, "_asdict"):
+        return _open_mapping(data._asdict())
     if isinstance(data, np.ndarray | np.generic | jax.Array | list | tuple | float | int | str):
         return None
     if _is(data, "xarray", "Dataset"):
@@ -73,7 +77,7 @@ def open_table(data: Arrays, labels: Names | None = None, *, by_rows: bool = Fal
 
 
 def _open_mapping(data: Mapping) -> Table:
-    values = list(data.values())
+    values, rows = list(data.values()), None
 
     def rebuild(places: np.ndarray, new: np.ndarray) -> dict:
         keys = list(data)
@@ -92,7 +96,7 @@ def _open_mapping(data: Mapping) -> Table:
                 values[i] = each.take(range(len(rows)))
     single = all(np.isscalar(value) or value is None for value in values)
     return Table(
-        items(data), plain(values) if single else list(map(plain, values)), None, rebuild, True
+        items(data), plain(values) if single else list(map(plain, values)), rows, rebuild, True
     )
 
 
@@ -131,6 +135,8 @@ def _open_frame(data: Arrays) -> Table | None:
     """A table of polars or pyarrow, or of any other library that narwhals reads."""
     import narwhals
 
+    if _is(data, "polars", "Series") and hasattr(data.dtype, "fields"):
+        data = data.struct.unnest()
     batch = _is(data, "pyarrow", "RecordBatch")
     frame: Arrays = narwhals.from_native(
         sys.modules["pyarrow"].table(data) if batch else data, pass_through=True
@@ -140,6 +146,8 @@ def _open_frame(data: Arrays) -> Table | None:
     if not isinstance(frame, narwhals.DataFrame):
         return None
     names = frame.columns
+    if names == [f"column_{i}" for i in range(len(names))] and not lazy:
+        return None  # polars made these up for a bare array
 
     def rebuild(places: np.ndarray, new: np.ndarray) -> Arrays:
         named = {names[i]: part for i, part in zip(places, new, strict=True)}
@@ -149,22 +157,27 @@ def _open_frame(data: Arrays) -> Table | None:
         ]
         out = frame.with_columns(gaps)
         return (
-            out.to_native().combine_chunks().to_batches()[0]
+            type(data).from_pydict(out.to_native().to_pydict(), out.to_native().schema)
             if batch
             else (out.lazy() if lazy else out).to_native()
         )
 
-    unnamed = [_UNNAMED.fullmatch(name) for name in names]
-    keys = [int(match[1]) for match in unnamed if match] if all(unnamed) else names
-    return Table(keys, [plain(part.to_numpy()) for part in frame.iter_columns()], None, rebuild)
+    return Table(names, [plain(part.to_numpy()) for part in frame.iter_columns()], None, rebuild)
+
+
+def _is_index(data: Arrays) -> bool:
+    """Whether a DataArray is its own coordinate: a list of names, and not a table."""
+    return data.dims == (data.name,) and np.array_equal(data, data[data.name])
 
 
 def _open_xarray(data: Arrays, labels: Names | None, by_rows: bool) -> Table | None:
     """The vertices lie along the coordinate that holds the labels, or else along the usual axis."""
-    if data.ndim == 0 or data.dims == (data.name,):  # an index is a list of names, not a table
+    if data.ndim == 0 or _is_index(data):
         return None
     along = {
-        key: items(c.values) for key, c in data.coords.items() if c.ndim == 1 and key != data.name
+        key: items(c.values)
+        for key, c in data.coords.items()
+        if c.ndim == 1 and (key != data.name or key in data.dims)
     }
     fits = {}
     for key, names in along.items() if labels is not None else ():
@@ -172,11 +185,14 @@ def _open_xarray(data: Arrays, labels: Names | None, by_rows: bool) -> Table | N
         if len(np.unique(found[found >= 0])) > len(names) / 2:
             fits[key] = (bool((found >= 0).all()), int((found >= 0).sum()))
     best = [key for key in fits if fits[key] == max(fits.values())]
-    if len({data[key].dims for key in best}) > 1:
-        raise ValueError(f"the coordinates {best} all look like the vertices; drop all but one.")
-    key = (
-        min(best, key=lambda key: key not in data.dims) if best else data.dims[0 if by_rows else -1]
-    )
+    usual = data.dims[0 if by_rows else -1]
+    # Without labels, an axis that has no coordinate may be the vertices just as well.
+    rival = isinstance(labels, range) and usual not in along and data.sizes[usual] == len(labels)
+    if len({data[key].dims for key in best} | ({(usual,)} if rival else set())) > 1:
+        raise ValueError(
+            f"the coordinates {best} and the other axes all look like the vertices; name one."
+        )
+    key = min(best, key=lambda key: key not in data.dims, default=usual)
     if key not in along:
         return None
     (dim,) = data[key].dims

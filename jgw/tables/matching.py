@@ -1,15 +1,16 @@
 """Tables matched to vertices by their labels, and results put back into them."""
 
+import re
 from collections.abc import Iterator, Set
 
 import numpy as np
 import scipy.sparse as sp
 
-from jgw._core.arrays import is_text, items, plain, stack
+from jgw._core.arrays import is_text, items, objects, plain, real, stack
 from jgw._core.checks import check_last_axis
-from jgw._core.labels import locate, positions
+from jgw._core.labels import canonical, locate, positions
 from jgw._core.types import Arrays, Data
-from jgw.tables.containers import Names, Table, holds_tables, open_table
+from jgw.tables.containers import Names, Table, has_labels, holds_tables, is_mapping, open_table
 
 __all__ = [
     "by_columns",
@@ -20,6 +21,8 @@ __all__ = [
     "put_back",
     "square",
 ]
+
+_ID = re.compile(r" *((.*[_ ])?id|index|name|node|sensor|station|vertex) *", re.IGNORECASE)
 
 
 def by_columns(labels: Names, data: Data, name: str, fill: object = None) -> np.ndarray:
@@ -35,7 +38,8 @@ def by_columns(labels: Names, data: Data, name: str, fill: object = None) -> np.
         check_last_axis(values.shape, len(labels), name)
         return values
     places, found = _matched(table, labels, name)
-    return _ordered(table.take(places), found, labels, name, fill)
+    values = _ordered(table.take(places), found, labels, name, fill)
+    return real(values, name) if values.dtype == object and not is_text(values) else values
 
 
 def column_labels(data: Data) -> tuple | None:
@@ -56,15 +60,17 @@ def by_rows(
     The labels are a mapping's keys, an index, or a column of names. With ``labels``, the rows come
     in that order.
     """
-    if holds_tables(data):  # a list of records
-        return None, by_columns(column_labels(data) or (), data, name)
-    table = open_table(data, labels, by_rows=True)
+    table = _records(data) if holds_tables(data) else open_table(data, labels, by_rows=True)
     if table is None:
         return None, plain(data)
     if table.is_series:
         keys, values = table.keys, np.moveaxis(table.take(range(len(table.keys))), -1, 0)
     else:
         keys, values = _named_rows(table, labels)  # type: ignore[assignment]
+    if labels is None and is_mapping(data) and values.ndim == 2 and values.shape[1] > len(values):
+        raise ValueError(
+            f"the keys of {name} may be vertices or columns; pass a DataFrame instead."
+        )
     if keys is None or labels is None:
         return keys, values
     return list(labels), np.moveaxis(_turned(keys, values, labels, name, fill), -1, 0)
@@ -78,20 +84,29 @@ def by_rows_of(table: Data, data: Data, name: str, labels: Names | None = None) 
     keys, values = by_rows(data, name)
     values = values[:, 0] if values.shape[1:] == (1,) else values
     opened = None if keys is None else open_table(table, labels)
-    if opened is not None and opened.rows is not None and opened.rows != keys:
-        found = locate(opened.rows, list(positions(keys or [], name)))
-        if (found < 0).any():
-            raise ValueError(f"{name} has nothing for the row {opened.rows[found.argmin()]!r}.")
-        return values[found]
-    return values
+    rows = None if opened is None else opened.rows
+    if keys and opened and _counted(rows) and not _counted(keys):  # then a column may name them
+        named = (items(part) for part in opened.columns if is_text(plain(part)))
+        rows = next((names for names in named if set(names) == set(keys)), rows)
+    if keys and rows is None and isinstance(keys[0], tuple):
+        raise ValueError(
+            f"{name} has keys such as {keys[0]!r}; pass a list, in the order of the rows."
+        )
+    if keys is None or rows in (None, keys):
+        return values
+    found = locate(rows or [], list(positions(keys, name)))
+    if (found < 0).any() and keys != list(range(len(found))):
+        raise ValueError(
+            f"{name} has nothing for the row {(rows or [])[found.argmin()]!r}; give it that index, "
+            "or pass a plain array."
+        )
+    return values if (found < 0).any() else values[found]
 
 
 def cells(data: Data) -> np.ndarray:
     """All the entries of a table in its own order, for one whose labels name no vertices."""
     data = list(data) if isinstance(data, Set | Iterator | range) else data
-    if holds_tables(data):
-        return by_columns(open_table(data[0]).keys, data, "data")  # type: ignore[union-attr, index]
-    table = open_table(data)
+    table = _records(data) if holds_tables(data) else open_table(data)
     return plain(data) if table is None else table.take(range(len(table.keys)))
 
 
@@ -105,8 +120,8 @@ def square(data: Data | sp.sparray, labels: Names | None, name: str) -> tuple[Ar
     if (table := open_table(data)) is None:
         return plain(data), labels
     n = len(table.keys)
-    surplus = n == len(table.columns[0]) + 1  # then the first column names the rows
-    if surplus and table.rows in (None, list(range(n - 1))):
+    surplus = n and n == np.size(table.columns[0]) + 1  # then the first column names the rows
+    if surplus and _counted(table.rows):
         at = next((i for i, part in enumerate(table.columns) if is_text(part)), 0)
         others = [i for i in range(n) if i != at]
         rows, columns, values = (
@@ -127,8 +142,9 @@ def square(data: Data | sp.sparray, labels: Names | None, name: str) -> tuple[Ar
     return values, labels
 
 
-def put_back(labels: Names, values: np.ndarray, like: Data) -> Arrays:
+def put_back(labels: Names, values: Arrays, like: Data) -> Arrays:
     """The inverse of `by_columns`: a container of the kind, order and labels of ``like``."""
+    values = by_columns(labels, values, "values") if has_labels(values) else np.array(plain(values))
     if holds_tables(like):
         return [put_back(labels, *pair) for pair in zip(values, like, strict=True)]  # type: ignore[arg-type]
     table = open_table(like, labels)
@@ -191,33 +207,70 @@ def _ordered(
         filler = np.full(
             (*values.shape[:-1], 1), fill, None if values.dtype.kind == "f" else object
         )
-        values = plain(np.concatenate([values, filler], axis=-1))
+        values = plain(
+            np.concatenate([values if filler.dtype != object else objects(values), filler], axis=-1)
+        )
     return values[..., source]
+
+
+def _records(rows: Arrays) -> Table:
+    """A list of labelled rows, as one table."""
+    first = next(filter(None, map(open_table, rows)))
+    values = stack(by_columns(first.keys, row, "data") for row in rows)
+    return first._replace(
+        columns=list(map(plain, np.moveaxis(values, -1, 0))), rows=None, is_series=False
+    )
+
+
+def _counted(rows: list | None) -> bool:
+    """Whether rows have only numbers, as pandas gives them and filtering or sorting leaves them."""
+    return all(type(row) is int for row in rows or ())
 
 
 def _named_rows(table: Table, labels: Names | None) -> tuple[list | None, np.ndarray]:
     """The rows' labels and the values. Where rows are only counted, a column may name them."""
     everything = range(len(table.keys))
-    if len(everything) > 1 and table.rows in (None, list(range(len(table.columns[0])))):
-        naming = [i for i in everything if is_text(table.columns[i])]
-        if labels is not None and not isinstance(labels, range):
-            heads = locate([items(column[:1])[0] for column in table.columns], labels)
-            likely = [
-                i
-                for i in np.flatnonzero(heads >= 0).tolist()
-                if _names_each_once(table.columns[i], labels, i in naming)
-            ]
-            naming = likely[:1] or naming
-        if len(naming) == 1:
-            return items(table.columns[naming[0]]), table.take(
-                [i for i in everything if i != naming[0]]
-            )
+    if len(everything) > 1 and _counted(table.rows):
+        holding = [] if labels is None else _holding(table, labels)
+        called = [i for i in everything if _ID.fullmatch(str(table.keys[i]))]
+        called = [i for i in called if _are_ids(table.columns[i])]
+        text = [i for i in everything if _is_names(table.columns[i])]
+        for naming in (holding, [i for i in called if i in text], text, called):
+            if len(naming) == 1:
+                others = [i for i in everything if i != naming[0]]
+                return items(table.columns[naming[0]]), table.take(others)
     return table.rows, table.take(everything)
 
 
-def _names_each_once(column: np.ndarray, labels: Names, is_text: bool) -> bool:
-    """Whether a column holds distinct labels. One of numbers might by chance, and must hold all."""
-    found = locate(items(column), labels)
-    return len(np.unique(found[found >= 0])) == (
-        len(found) if is_text else max(len(found), len(labels))
+def _holding(table: Table, labels: Names) -> list[int]:
+    """The columns of distinct labels. Ranks look like 0, 1, 2, ..., so there a header must say."""
+    numbers = [number for number in map(canonical, labels) if isinstance(number, int)]
+    like_ranks = (
+        len(numbers) == len(labels)
+        and max(numbers) - min(numbers) < len(labels)
+        and min(numbers) <= 1
     )
+    heads = locate([next(iter(items(column[:1])), None) for column in table.columns], labels)
+    found = []
+    for i in np.flatnonzero(heads >= 0).tolist():
+        at, column = locate(items(table.columns[i]), labels), table.columns[i]
+        sure = is_text(column) or _ID.fullmatch(str(table.keys[i]))
+        if len(np.unique(at[at >= 0])) == len(at) and (
+            sure or (not like_ranks and len(at) == len(labels))
+        ):
+            found.append(i)
+    return found
+
+
+def _are_ids(column: np.ndarray) -> bool:
+    names = list(map(canonical, items(column)))
+    return len(set(names)) == len(names) and not any(isinstance(name, float) for name in names)
+
+
+def _is_names(column: np.ndarray) -> bool:
+    """Whether a column holds text that is not merely numbers, spelled out."""
+    try:
+        real(column, "")
+    except TypeError:
+        return is_text(column)
+    return False

@@ -21,6 +21,7 @@ __all__ = ["Problem", "prepare"]
 
 HOPS = {"adaptive": 2, "paper": 1}  # the paper links to the parent's immediate neighbours (§4.2)
 WIDTH = 16  # links of a detail by default; twice as many gained under 2%
+MAX_HUB = 10_000  # neighbours; uncapped links grow as their 1.6th power, to a million here
 
 
 class Problem(PyTree):
@@ -78,6 +79,12 @@ def prepare(
     one_of(method, "method", HOPS)
     hops = whole(HOPS[method] if hops is None else hops, "hops", 0)
     width = None if width is None else whole(width, "width", 1)
+    hub = np.diff(graph.adjacency.indptr).max()
+    if method == "paper" and hops and width is None and tree is None and hub > MAX_HUB:
+        raise ValueError(
+            f"the graph has a vertex of {hub:,} neighbours, past the limit of {MAX_HUB:,} for the "
+            "paper's uncapped links; pass width=16, or use the default method."
+        )
     partition = None if tree is None else partitions.read_partition(graph, tree)
     complete = training_signals.read_signals(graph, signals)
 
