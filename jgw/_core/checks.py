@@ -9,6 +9,7 @@ import jax.numpy as jnp
 import numpy as np
 
 from jgw._core.arrays import real
+from jgw._core.platforms import holding
 from jgw._core.types import ArrayLike, Arrays, Scalar
 
 __all__ = [
@@ -128,7 +129,9 @@ def require_single(model: object, kind: type | UnionType, name: str, source: str
 
 def no_infinity(signal: jax.Array, name: str) -> jax.Array:
     """``signal``, which must hold no infinity if it is concrete. A traced one gives NaN later."""
-    if not is_traced(signal) and not is_traced(found := _any_infinite(signal)) and found:
+    # NumPy reads a CPU's array in place, and compiles nothing.
+    isinf = np.isinf if holding(signal) == "cpu" else jnp.isinf
+    if not is_traced(signal) and not is_traced(found := isinf(signal).any()) and found:
         where = np.argwhere(np.isinf(signal))[0].tolist()
         raise ValueError(f"{name} is infinite at {where}; mark a missing value with NaN.")
     return signal
@@ -142,11 +145,6 @@ def first(mask: np.ndarray) -> int | None:
 def pass_nan(result: jax.Array, *options: Scalar) -> jax.Array:
     """``result``, but NaN wherever an option is, as a traced one out of range becomes."""
     return jnp.where(jnp.isnan(sum(map(jnp.asarray, options))), jnp.nan, result)
-
-
-@jax.jit
-def _any_infinite(array: jax.Array) -> jax.Array:
-    return jnp.isinf(array).any()
 
 
 def _require_one(value: Scalar, name: str) -> None:

@@ -123,7 +123,8 @@ def level_sums(w: Wavelets, values: jax.Array) -> jax.Array:
 @jax.jit
 def _analysis(t: Transform, signal: jax.Array) -> jax.Array:
     def kernel(t: Transform, x: jax.Array) -> jax.Array:
-        return plan.analyze(t, plan.by_region(t, x) - x[:1]).at[:1].add(x[:1])
+        x = plan.by_region(t, x)
+        return plan.analyze(t, x - x[:1]) + jnp.where(_is_mean(x), x[:1], 0)
 
     def adjoint(t: Transform, c: jax.Array) -> jax.Array:
         return plan.by_vertex(t, plan.analyze_transposed(t, c))
@@ -134,7 +135,7 @@ def _analysis(t: Transform, signal: jax.Array) -> jax.Array:
 @jax.jit
 def _synthesis(t: Transform, coeffs: jax.Array) -> jax.Array:
     def kernel(t: Transform, c: jax.Array) -> jax.Array:
-        details = jnp.where(jnp.arange(len(c))[:, None] == 0, 0, c)
+        details = jnp.where(_is_mean(c), 0, c)
         return plan.by_vertex(t, plan.synthesize(t, details)) + c[:1]
 
     def adjoint(t: Transform, x: jax.Array) -> jax.Array:
@@ -148,6 +149,10 @@ def _scaling_function(t: Transform, unit: jax.Array, level: int) -> jax.Array:
     return along_vertices(
         lambda t, c: plan.by_vertex(t, plan.synthesize(t, c, level=level)), t, unit
     )
+
+
+def _is_mean(coeffs: jax.Array) -> jax.Array:
+    return jnp.arange(len(coeffs))[:, None] == 0
 
 
 def _one_hot(w: Wavelets, index: ArrayLike, name: str, limit: int) -> jax.Array:
