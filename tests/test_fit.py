@@ -119,7 +119,9 @@ def test_awkward_graphs(name, method):
     assert_allclose(wv.compress(w, x, 1.0), x, atol=2e-5)
     if method == "adaptive":
         holed = np.where(np.arange(graph.n_vertices) % 2, x, np.nan)
-        assert np.isfinite([wv.denoise(w, x), wv.inpaint(w, holed)]).all()
+        assert np.isfinite(wv.denoise(w, x)).all()
+        # A single vertex gives nothing to train on, and is hidden here.
+        assert_array_equal(np.isfinite(wv.inpaint(w, holed)), graph.n_vertices > 1)
 
 
 @pytest.mark.parametrize(

@@ -82,7 +82,7 @@ def separate(
 
         def step(_: int, state: tuple) -> tuple:
             sizes, *others = _explain(local.own, gain, spike, weight, left, doubt, state[0])
-            return (sizes if sigma is None else sizes._replace(noise=noise)), *others
+            return (sizes if sigma is None else sizes._replace(noise=state[0].noise)), *others
 
         sizes, *others = jax.lax.fori_loop(0, MIXTURE_STEPS, step, state[:3])
         return sizes._replace(shared=shared), *others, residual - left

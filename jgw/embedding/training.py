@@ -138,7 +138,9 @@ def _train(
             errors += share * change
             from_features = ridge.einsum("nk,kc->nc", problem.features, weights)
             scores += jnp.where(reached, share, 1) * (from_features - scores)
-        judged = jnp.where(_lone(problem), prior + scores[problem.tiles], problem.targets - errors)
+        judged = jnp.where(
+            _lone(problem), (prior + scores)[problem.tiles], problem.targets - errors
+        )
         logits = ridge.sharpness(problem.targets, judged) * (prior + scores)
         loss, iterations = ridge.mean_square(problem, errors)[0], jnp.array(1)
         converged = jnp.isfinite(loss)

@@ -31,6 +31,8 @@ __all__ = [
     "wavelet",
 ]
 
+LEVEL_SAMPLE = 256  # vertices whose mean stands for a signal's, to spare a pass over it
+
 
 def analysis(w: Wavelets, signal: ArrayLike) -> jax.Array:
     """The wavelet coefficients of signals, ``(..., n_vertices) -> (..., n_vertices)``.
@@ -124,7 +126,8 @@ def level_sums(w: Wavelets, values: jax.Array) -> jax.Array:
 def _analysis(t: Transform, signal: jax.Array) -> jax.Array:
     def kernel(t: Transform, x: jax.Array) -> jax.Array:
         x = plan.by_region(t, x)
-        return plan.analyze(t, x - x[:1]) + jnp.where(_is_mean(x), x[:1], 0)
+        level = x[:: -(-len(x) // LEVEL_SAMPLE)].mean(axis=0, keepdims=True)
+        return plan.analyze(t, x - level) + jnp.where(_is_mean(x), level, 0)
 
     def adjoint(t: Transform, c: jax.Array) -> jax.Array:
         return plan.by_vertex(t, plan.analyze_transposed(t, c))
