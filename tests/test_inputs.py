@@ -137,7 +137,8 @@ def test_float32_never_loses_a_signals_variation_in_silence():
     with pytest.raises(ValueError, match="x64"):
         wv.analysis(w, 1e300 * x)
     back = np.asarray(wv.synthesis(w, wv.analysis(w, x + 3e5)), float)
-    assert abs(back - 3e5 - x).max() < 0.01 * x.std(axis=1).min()
+    # The cast, the mean coefficient and the result each round once, by up to half a step.
+    assert abs(back - 3e5 - x).max() < 1.51 * np.spacing(np.float32(3e5))
     assert_allclose(wv.analysis(w, np.full(140, 0.1) + 1e-17 * x[0])[0], 0.1)
     with jax.enable_x64():
         w = wv.haar(GRAPH)
