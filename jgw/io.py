@@ -49,7 +49,8 @@ def _wavelets_from_version_1(**fields: Any) -> dict[str, Any]:
 
     tree = Tree(*map(fields.pop, ("vertex", "parent", "volume", "component", "sizes")))
     links = Links(fields.pop("detail"), fields.pop("region"))
-    return fields | {"tree": tree, "links": links, "statistics": Statistics(**fields["statistics"])}
+    statistics = Statistics(**fields["statistics"], centre=0 * fields["statistics"]["mean"])
+    return fields | {"tree": tree, "links": links, "statistics": statistics}
 
 
 # Each maps the fields of a type, as an earlier version saved them, to today's.

@@ -112,7 +112,7 @@ def _whiten(w: Wavelets, coeffs: jax.Array) -> tuple[jax.Array, jax.Array, jax.A
     As much of the training mean is removed as each signal holds, so scale does not matter.
     Without training signals the smoothness is unknown, so there is a second, smoother shape.
     """
-    _, _, gain, mean, spread = (a.astype(coeffs.dtype)[None] for a in w.statistics)
+    _, _, gain, mean, spread = (a.astype(coeffs.dtype)[None] for a in w.statistics[:5])
     is_detail = (jnp.arange(w.n_vertices) > 0)[None]
     y = is_detail * coeffs / gain
     unit = jax.lax.stop_gradient(abs(y).max(axis=1, keepdims=True))

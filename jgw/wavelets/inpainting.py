@@ -138,7 +138,7 @@ def _posterior_mean(
 
     One more unknown, the last, says how strongly this signal shows the training mean's pattern.
     """
-    _, atom_norm, _, mean, spread = (a.astype(x.dtype) for a in w.statistics)
+    _, atom_norm, _, mean, spread = (a.astype(x.dtype) for a in w.statistics[:5])
     typical = (spread * atom_norm).at[0].set(0).max() + 1e-30
     energy = (spread * atom_norm / typical).at[0].set(1) ** 2
 

@@ -44,6 +44,8 @@ class Statistics(NamedTuple):
     """Its mean over the training signals."""
     spread: jax.Array
     """Its deviation over them, steadied by the smooth prior."""
+    centre: jax.Array
+    """By vertex, the usual signal that compression sets aside; zero if that does not pay."""
 
 
 class Wavelets(PyTree):

@@ -5,6 +5,7 @@ import jax.numpy as jnp
 import numpy as np
 
 from jgw._core.blocks import Kernel
+from jgw.wavelets.learning import centring
 from jgw.wavelets.learning.training_signals import PRIOR_WORTH, TrainingSignals
 from jgw.wavelets.model import Statistics, Wavelets
 from jgw.wavelets.multiscale import analysis, level_sums, levels
@@ -51,6 +52,7 @@ def _measure(w: Wavelets, data: TrainingSignals) -> Statistics:
         noise_gain=_row_norms(plan.analyze, w),
         mean=(data.unit * mean).at[0].add(data.offset),
         spread=data.unit * jnp.sqrt(variance),
+        centre=centring.choose(w, atom_norm, data.offset + data.unit * data.signals),
     )
 
 
