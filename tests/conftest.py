@@ -1,3 +1,5 @@
+import gc
+
 import jax
 import matplotlib
 import pytest
@@ -22,3 +24,11 @@ def close_figures():
     import matplotlib.pyplot as plt
 
     plt.close("all")
+
+
+@pytest.fixture(autouse=True, scope="module")
+def release_programs():
+    """Each compiled program maps memory, and Linux ends a process that passes 65,530 maps."""
+    yield
+    jax.clear_caches()
+    gc.collect()
