@@ -17,8 +17,8 @@ from jgw._core.selection import threshold
 from jgw._core.types import Scalar
 from jgw.wavelets.learning.greedy import Advance
 from jgw.wavelets.learning.statistics import atom_norms
-from jgw.wavelets.learning.training_signals import TrainingSignals
-from jgw.wavelets.model import Wavelets, with_weights
+from jgw.wavelets.learning.training_signals import TrainingSignals, standardize
+from jgw.wavelets.model import Wavelets
 from jgw.wavelets.transform import plan
 from jgw.wavelets.transform.links import Weights
 
@@ -53,7 +53,7 @@ def train_jointly(
             key, w, state, data, learning_rate, (first, first + stride, n_rounds), mesh
         )
         advance(state, stride)
-    return _keep_better(w, state[0], data.signals)
+    return _keep_better(w, state[0], data.raw)
 
 
 @jax.jit
@@ -72,7 +72,7 @@ def _train_rounds(
     mesh: Mesh | None,
 ) -> tuple:
     first, stop, n_rounds = span
-    signals, prior = (a[:, w.tree.vertex] for a in (data.signals, data.prior))
+    signals, prior = (a[:, w.tree.vertex] for a in (standardize(data.raw), data.prior))
     size = BATCH + -BATCH % (1 if mesh is None else mesh.size)
 
     def step(i: jax.Array, state: tuple, norms: jax.Array) -> tuple:
@@ -80,7 +80,7 @@ def _train_rounds(
         batch = _draw(jax.random.fold_in(key, i), signals, prior, size)
 
         def loss(params: Weights) -> jax.Array:
-            return sharding.total(_log_errors, mesh)(with_weights(w, params), norms, batch) / size
+            return sharding.total(_log_errors, mesh)(w.replace(weights=params), norms, batch) / size
 
         updates, moments = _ADAM.update(jax.grad(loss)(params), moments)
         done = i / (n_rounds * STEPS_PER_ROUND)
@@ -88,7 +88,7 @@ def _train_rounds(
         return optax.apply_updates(params, optax.tree.scale(rate, updates)), moments
 
     def one_round(i: jax.Array, state: tuple) -> tuple:
-        steps = partial(step, norms=atom_norms(with_weights(w, state[0])))
+        steps = partial(step, norms=atom_norms(w.replace(weights=state[0])))
         return jax.lax.fori_loop(i * STEPS_PER_ROUND, (i + 1) * STEPS_PER_ROUND, steps, state)
 
     return jax.lax.fori_loop(first, stop, one_round, state)
@@ -122,14 +122,14 @@ def _log_errors(w: Wavelets, norms: jax.Array, batch: tuple) -> jax.Array:
 
 @jax.jit
 def _keep_better(w: Wavelets, trained: Weights, signals: jax.Array) -> Wavelets:
-    sample = signals[:: 1 + len(signals) // 512, w.tree.vertex]
+    sample = standardize(signals[:: 1 + len(signals) // 512, w.tree.vertex])
     keep = jnp.geomspace(*KEEP, 7)[jnp.arange(len(sample)) % 7]
 
     def loss(params: Weights) -> jax.Array:
-        model = with_weights(w, params)
+        model = w.replace(weights=params)
         return _log_errors(model, atom_norms(model), (sample, keep)) / len(sample)
 
     both = jax.tree.map(lambda *pair: jnp.stack(pair), w.weights, trained)
     losses = jax.lax.map(loss, both)
     best = jax.tree.map(lambda pair: jnp.where(losses[1] < losses[0], pair[1], pair[0]), both)
-    return with_weights(w, best).replace(report=w.report._replace(joint_loss=losses))
+    return w.replace(weights=best, report=w.report._replace(joint_loss=losses))

@@ -36,7 +36,7 @@ class Problem(PyTree):
         return self.wavelets.sweep_shape
 
     def __repr__(self) -> str:
-        return f"Problem({self.wavelets!r}, signals={self.data.signals.shape[-2]})"
+        return f"Problem({self.wavelets!r}, signals={self.data.raw.shape[-2]})"
 
     def to_saved(self) -> dict[str, object]:
         """The fields, with the signals as a plain mapping."""
@@ -45,6 +45,9 @@ class Problem(PyTree):
     @classmethod
     def from_saved(cls, wavelets: Wavelets, data: dict[str, jax.Array]) -> Self:
         """The inverse of `to_saved`."""
+        if "raw" not in data:  # format version 1 held the signals standardised
+            signals, offset, unit = map(data.pop, ("signals", "offset", "unit"))
+            data["raw"] = offset[..., None, None] + unit[..., None, None] * signals
         return cls(wavelets, TrainingSignals(**data))
 
 

@@ -6,7 +6,7 @@ import numpy as np
 
 from jgw._core.blocks import Kernel
 from jgw.wavelets.learning import centring
-from jgw.wavelets.learning.training_signals import PRIOR_WORTH, TrainingSignals
+from jgw.wavelets.learning.training_signals import PRIOR_WORTH, TrainingSignals, standardize
 from jgw.wavelets.model import Statistics, Wavelets
 from jgw.wavelets.multiscale import analysis, level_sums, levels
 from jgw.wavelets.transform import plan
@@ -23,13 +23,16 @@ def atom_norms(w: Wavelets) -> jax.Array:
 
 def calibrate(w: Wavelets, data: TrainingSignals) -> Wavelets:
     """``w`` with its coefficients measured on the signals, and on the smooth prior."""
-    return w.replace(statistics=_measure(w, data), n_signals=len(data.signals))
+    return w.replace(statistics=_measure(w, data), n_signals=len(data.raw))
 
 
 @jax.jit
 def _measure(w: Wavelets, data: TrainingSignals) -> Statistics:
-    atom_norm, level, n = atom_norms(w), levels(w), len(data.signals)
-    coeffs = analysis(w, jnp.concatenate([data.signals, data.prior]))
+    atom_norm, level, n = atom_norms(w), levels(w), len(data.raw)
+    offset, unit = (
+        jnp.median(f(data.raw, 1)) if n else i for i, f in enumerate([jnp.mean, jnp.std])
+    )
+    coeffs = analysis(w, jnp.concatenate([standardize(data.raw), data.prior]))
     mean = coeffs[:n].sum(axis=0) / (n + 1)  # one signal says little about the mean
     scatter = ((coeffs[:n] - mean[None]) ** 2).sum(axis=0)
 
@@ -50,9 +53,9 @@ def _measure(w: Wavelets, data: TrainingSignals) -> Statistics:
         importance=by_level if w.method == "paper" else atom_norm,
         atom_norm=atom_norm,
         noise_gain=_row_norms(plan.analyze, w),
-        mean=(data.unit * mean).at[0].add(data.offset),
-        spread=data.unit * jnp.sqrt(variance),
-        centre=centring.choose(w, atom_norm, data.offset + data.unit * data.signals),
+        mean=(unit * mean).at[0].add(offset),
+        spread=unit * jnp.sqrt(variance),
+        centre=centring.choose(w, atom_norm, data.raw),
     )
 
 

@@ -12,7 +12,7 @@ from jgw._core.types import Arrays, Data
 from jgw.graph import Graph, align
 from jgw.wavelets.learning.smooth_prior import diffused_noise, solve_laplacian
 
-__all__ = ["TrainingSignals", "for_adaptive", "for_paper", "read_signals"]
+__all__ = ["TrainingSignals", "for_adaptive", "for_paper", "read_signals", "standardize"]
 
 PRIOR_WORTH = 4  # the smooth prior counts as this many signals
 MAX_TRAINING = 2048  # signals for the tree and L-BFGS; joint training draws on all of them
@@ -21,32 +21,29 @@ MAX_TRAINING = 2048  # signals for the tree and L-BFGS; joint training draws on 
 class TrainingSignals(NamedTuple):
     """Sets of signals ``(count, n_vertices)``."""
 
-    signals: Arrays  # the user's, standardised
+    raw: Arrays  # the user's, complete, in their own units
     prior: Arrays  # smooth ones, standardised
     training: Arrays  # what L-BFGS trains on
     worth: Arrays  # the weight of each of those
-    offset: Arrays  # a typical signal is offset + unit * standardised
-    unit: Arrays
 
 
 def for_paper(signals: np.ndarray, embedding: np.ndarray) -> TrainingSignals:
     """Train on the signals in their own units, or without them on ``ξ / λ``."""
     training = signals - signals.mean(axis=1, keepdims=True) if len(signals) else embedding
     prior = embedding / (np.sqrt((embedding**2).mean()) or 1)
-    return TrainingSignals(
-        standardize(signals), prior, training, np.ones(len(training)), *_typical(signals)
-    )
+    return TrainingSignals(signals, prior, training, np.ones(len(training)))
 
 
 def for_adaptive(graph: Graph, signals: np.ndarray, rng: np.random.Generator) -> TrainingSignals:
     """Train on the standardised signals together with the smooth prior."""
     n_prior = 64 if graph.n_vertices < 2**15 else 8 if len(signals) >= 16 else 32
     prior = standardize(diffused_noise(graph, n_prior, rng))
-    standard = standardize(signals).astype(jnp.result_type(float))
-    sample = standard[np.sort(rng.permutation(len(signals))[:MAX_TRAINING])]
+    sample = standardize(signals[np.sort(rng.permutation(len(signals))[:MAX_TRAINING])])
     prior_worth = PRIOR_WORTH if len(signals) else n_prior
     worth = np.concatenate([np.ones(len(sample)), np.full(n_prior, prior_worth / n_prior)])
-    return TrainingSignals(standard, prior, np.vstack([sample, prior]), worth, *_typical(signals))
+    return TrainingSignals(
+        signals, prior, np.vstack([sample, prior], dtype=jnp.result_type(float)), worth
+    )
 
 
 def read_signals(graph: Graph, signals: Data | None) -> np.ndarray:
@@ -80,17 +77,13 @@ def read_signals(graph: Graph, signals: Data | None) -> np.ndarray:
     return values
 
 
-def standardize(signals: np.ndarray) -> np.ndarray:
-    """Each signal with mean 0 and deviation 1."""
+def standardize(signals: Arrays) -> Arrays:
+    """Each signal with mean 0 and deviation 1, on the host or on the device."""
+    xp = signals.__array_namespace__()
     centred = signals - signals.mean(axis=1, keepdims=True)
-    deviation = centred.std(axis=1, keepdims=True)
-    return centred / np.where(deviation > 0, deviation, 1)
-
-
-def _typical(signals: np.ndarray) -> tuple[np.float64, np.float64]:
-    """The signals' median mean and median deviation."""
-    signals = signals if len(signals) else np.array([[-1.0, 1.0]])
-    return np.median(signals.mean(axis=1)), np.median(signals.std(axis=1))
+    peak = abs(centred).max(axis=1, keepdims=True)
+    centred = centred / xp.where(peak > 0, peak, 1)  # or its squares may overflow
+    return centred / xp.sqrt(xp.where(peak > 0, (centred**2).mean(axis=1, keepdims=True), 1))
 
 
 def _harmonic(graph: Graph, signals: np.ndarray) -> np.ndarray:
