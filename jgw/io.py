@@ -4,7 +4,10 @@ import dataclasses
 import importlib
 import os
 from collections.abc import Callable
+from functools import partial
 from typing import Any
+
+import jax
 
 from jgw._core import archive
 
@@ -39,19 +42,24 @@ def _builder(tag: str, version: int) -> Callable | None:
         return None
     build: Any = getattr(kind, "from_saved", kind)
     if migrate := _MIGRATIONS.get((tag, version)):
-        return lambda **fields: build(**migrate(**fields))
+        return partial(migrate, build)
     return build
 
 
-def _wavelets_from_version_1(**fields: Any) -> dict[str, Any]:
-    """Version 1 held the fields of the tree and of the links side by side."""
+def _wavelets_from_version_1(build: Callable, **fields: Any) -> object:
+    """Version 1 held the tree's and the links' fields side by side, and fewer statistics."""
     from jgw.wavelets import Links, Statistics, Tree
+    from jgw.wavelets.learning.statistics import from_moments
 
     tree = Tree(*map(fields.pop, ("vertex", "parent", "volume", "component", "sizes")))
     links = Links(fields.pop("detail"), fields.pop("region"))
-    statistics = Statistics(**fields["statistics"], centre=0 * fields["statistics"]["mean"])
-    return fields | {"tree": tree, "links": links, "statistics": statistics}
+    saved = fields.pop("statistics")
+    statistics = Statistics(**dict.fromkeys(Statistics._fields) | saved)
+    w, complete = build(tree=tree, links=links, statistics=statistics, **fields), from_moments
+    for _ in w.sweep_shape:
+        complete = jax.vmap(complete)
+    return w.replace(statistics=complete(w))
 
 
-# Each maps the fields of a type, as an earlier version saved them, to today's.
+# Each builds today's type from its fields as an earlier version saved them.
 _MIGRATIONS: dict[tuple[str, int], Callable] = {("wavelets.Wavelets", 1): _wavelets_from_version_1}

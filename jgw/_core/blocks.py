@@ -19,7 +19,14 @@ from jax.interpreters import ad, batching
 from jgw._core import platforms
 from jgw._core.types import Arrays
 
-__all__ = ["accelerator_rows", "along_vertices", "map_blocks", "transposed"]
+__all__ = [
+    "accelerator_rows",
+    "along_vertices",
+    "block_size",
+    "map_blocks",
+    "row_by_row",
+    "transposed",
+]
 
 ACCELERATOR_ENTRIES = 2**26  # of a block's temporaries: 256 MB in float32, enough to fill a GPU
 
@@ -68,6 +75,41 @@ def map_blocks(function: Callable[..., T], *arrays: jax.Array, size: int, work: 
         cpu=partial(_in_blocks, function, size),
         accelerator=partial(_in_blocks, function, accelerator_rows(size, work)),
     )
+
+
+def row_by_row(function: Callable[..., T], shared: Arrays, *rows: jax.Array) -> T:
+    """``function(shared, *rows)``, which treats each row alone, so that `jax.vmap` adds rows.
+
+    It has no derivative.
+    """
+
+    @jax.custom_batching.custom_vmap
+    def call(shared: Arrays, rows: tuple) -> T:
+        return platforms.late(function, shared, *rows)
+
+    @call.def_vmap
+    def batch(size: int, mapped: list, shared: Arrays, rows: tuple) -> tuple[T, Arrays]:
+        if any(jax.tree.leaves(mapped[0])):  # a sweep over models
+            out = jax.lax.map(
+                lambda i: call(
+                    *jax.tree.map(lambda a, m: a[i] if m else a, [shared, rows], mapped)
+                ),
+                jnp.arange(size),
+            )
+        else:
+            rows = jax.tree.map(
+                lambda a, m: a if m else jax.lax.broadcast(a, [size]), rows, mapped[1]
+            )
+            out = call(shared, tuple(jax.lax.collapse(a, 0, 2) for a in rows))
+            out = jax.tree.map(lambda a: a.reshape(*rows[0].shape[:2], *a.shape[1:]), out)
+        return out, jax.tree.map(lambda _: True, out)
+
+    return call(shared, rows)
+
+
+def block_size(n_vertices: int) -> int:
+    """The signals that a CPU's sparse kernels take at a time: the fastest, as measured."""
+    return 128 if n_vertices < 2**13 else 64 if n_vertices < 2**15 else 32
 
 
 def accelerator_rows(size: int, work: int) -> int:
@@ -132,7 +174,7 @@ def _evaluate(signal: jax.Array, *leaves: jax.Array, spec: _Map) -> jax.Array:
     out = map_blocks(
         lambda x: spec.kernel(operands, x.T).T,
         signal.reshape(-1, n),
-        size=128 if n < 2**13 else 64 if n < 2**15 else 32,  # the fastest, as measured
+        size=block_size(n),
         work=n + spec.n_out + max(leaf.size for leaf in leaves),  # a product gathers its entries
     )
     return out.reshape(shape)

@@ -23,6 +23,7 @@ __all__ = [
     "public_name",
     "random_key",
     "require",
+    "require_key",
     "require_single",
     "scalar",
     "whole",
@@ -87,6 +88,16 @@ def random_key(seed: int | jax.Array) -> jax.Array:
     """The key of an integer ``seed``, which may be traced."""
     _require_one(seed, "seed")
     return jax.random.key(seed)
+
+
+def require_key(key: jax.Array) -> jax.Array:
+    """One random key, typed or raw, as a typed one."""
+    if isinstance(key, jax.Array) and key.dtype == np.uint32 and key.ndim == 1:
+        return jax.random.wrap_key_data(key)
+    if not isinstance(key, jax.Array) or not jnp.issubdtype(key.dtype, jax.dtypes.prng_key):
+        raise TypeError(f"key is {key!r}, but must be a random key, such as jax.random.key(0).")
+    _require_one(key, "key")
+    return key
 
 
 def whole(value: object, name: str, low: int, high: float = np.inf, *, hint: str = "") -> int:

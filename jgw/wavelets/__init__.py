@@ -13,18 +13,20 @@
 | §4.4, the smooth prior ξ / λ | `learning.smooth_prior` |
 | §4.5, partitioning by 2-means | `learning.partitions` |
 | §4.6, point clouds | `jgw.graph.from_points` |
-| §5, sparse reconstruction; the lasso | `compression`; `inpainting` |
+| §5, sparse reconstruction; the lasso | `compression`; `lasso` |
 
-`learning.joint`, `denoising` and the default way to inpaint are not in the paper.
+Not in the paper are `learning.joint`, and the statistical model `gaussian` with what rests on it:
+`inpainting`, `denoising`, `uncertainty` and `calibration`.
 """
 
+from jgw.wavelets.calibration import calibrate, with_weights
 from jgw.wavelets.compression import Compact, compress, decode, encode, error_curve, relative_error
 from jgw.wavelets.denoising import denoise, noise_level
 from jgw.wavelets.inpainting import Inpainted, inpaint
 from jgw.wavelets.learning.fitting import fit, haar
 from jgw.wavelets.learning.problem import Problem, prepare
 from jgw.wavelets.learning.training import train
-from jgw.wavelets.model import Report, Statistics, Wavelets, weights, with_weights
+from jgw.wavelets.model import Report, Statistics, Wavelets, weights
 from jgw.wavelets.multiscale import (
     analysis,
     approximation,
@@ -37,6 +39,7 @@ from jgw.wavelets.multiscale import (
 )
 from jgw.wavelets.transform.links import Links, Weights
 from jgw.wavelets.transform.tree import Tree
+from jgw.wavelets.uncertainty import interval, log_prob, sample, surprise
 
 __all__ = [
     "Compact",
@@ -50,6 +53,7 @@ __all__ = [
     "Weights",
     "analysis",
     "approximation",
+    "calibrate",
     "compress",
     "decode",
     "denoise",
@@ -58,13 +62,17 @@ __all__ = [
     "fit",
     "haar",
     "inpaint",
+    "interval",
     "levels",
+    "log_prob",
     "noise_level",
     "partition",
     "prepare",
     "regions",
     "relative_error",
+    "sample",
     "scaling_function",
+    "surprise",
     "synthesis",
     "train",
     "wavelet",

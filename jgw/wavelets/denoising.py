@@ -1,19 +1,40 @@
-"""Removing white noise by shrinking each coefficient towards its training mean."""
+"""Removing white noise: the posterior mean of `jgw.wavelets.gaussian`, with heavier tails.
 
+`heavy_tails` gives each detail of a signal its own variance. The wavelets overlap, so their noise
+is not independent but has the covariance σ² A Aᵀ, and Wiener's rule takes a short solve.
+"""
+
+from collections.abc import Callable
 from functools import partial
+from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
+from jax.scipy.linalg import cho_factor, cho_solve
 
-from jgw._core.blocks import map_blocks
+from jgw._core.blocks import along_vertices, block_size, map_blocks
 from jgw._core.checks import in_range, one_of, pass_nan
-from jgw._core.types import ArrayLike, Scalar
+from jgw._core.linear_solve import conjugate_gradients
+from jgw._core.sharding import alike
+from jgw._core.types import ArrayLike, Arrays, Scalar
+from jgw.wavelets.arguments import per_signal, solved
+from jgw.wavelets.gaussian import operators
+from jgw.wavelets.gaussian.operators import dot
+from jgw.wavelets.gaussian.posterior import DOUBLE_PRECISION, MAX_ITER
+from jgw.wavelets.gaussian.prior import Prior, prior_for, root
+from jgw.wavelets.heavy_tails import clean_variances, likeliest_noise
 from jgw.wavelets.model import Wavelets, finite_signal
-from jgw.wavelets.multiscale import analysis, level_sums, synthesis
+from jgw.wavelets.multiscale import analysis, analysis_transposed, synthesis
+from jgw.wavelets.transform import plan
 
 __all__ = ["denoise", "noise_level"]
 
-_TINY = 1e-12
+# Clean signals have a white part too, so noise counts only if it is likelier than none by this
+# much, with full trust in the training signals and with none, and is not lost in their grain.
+EVIDENCE_TRAINED, EVIDENCE_UNTRAINED = 2, 6
+ABOVE_GRAIN = 0.6
+SOLVER_ERROR = 0.02  # relative to the noise that is removed
+SAFE_SHARE = 1 - 1e-4  # of Woodbury's correction, which rounding must not take past the whole
 
 
 def denoise(
@@ -26,13 +47,15 @@ def denoise(
 ) -> jax.Array:
     """Remove white noise from signals ``(..., n_vertices)``. A NaN gives NaN: see `inpaint`.
 
+    A wild reading, such as a 9999.9, comes back as it is and has no say in the rest.
+
     Args:
         w: the transform, with or without training signals.
         signal: the noisy signals.
         sigma: the noise's standard deviation, one number or one per signal. By default it is
             estimated from each signal by `noise_level`.
-        rule: ``"wiener"`` scales each detail by its expected share of signal. ``"soft"`` and
-            ``"hard"`` threshold it instead.
+        rule: ``"wiener"`` takes the posterior mean. ``"soft"`` and ``"hard"`` threshold each
+            detail's departure from what is expected of it.
         threshold: for those two, in units of each detail's noise deviation. By default it is the
             ratio of the noise's deviation to the signal's (Chang, Yu and Vetterli 2000), and for
             ``"hard"`` twice that.
@@ -48,120 +71,133 @@ def denoise(
             )
         threshold = in_range(threshold, "threshold", 0)
     signal = finite_signal(w, signal)
-    return _denoise(w, signal, per_signal(sigma, signal), threshold, rule)
+    clean, converged = _denoise(w, signal, per_signal(sigma, signal), threshold, rule)
+    return solved(clean, converged, "the wavelets are nearly dependent, so train them with a larger ridge")
 
 
 def noise_level(w: Wavelets, signal: ArrayLike) -> jax.Array:
-    """The likeliest deviation of white noise in each signal, ``(..., n_vertices) -> (...)``."""
+    """The deviation of white noise in each signal, ``(..., n_vertices) -> (...)``.
+
+    It is the likeliest one, or 0 if the signal is no rougher than a clean one may be.
+    """
     return _noise_level(w, finite_signal(w, signal))
 
 
-def per_signal(sigma: ArrayLike | None, signal: jax.Array) -> jax.Array | None:
-    """A checked noise level, as a column with one entry per signal."""
-    if sigma is None:
-        return None
-    sigma = jnp.asarray(in_range(sigma, "sigma", 0), signal.dtype)
-    if sigma.shape not in ((), signal.shape[:-1]):
-        raise ValueError(
-            f"sigma has shape {sigma.shape}, but must be one number or one per signal, "
-            f"{signal.shape[:-1]}; to try several, use jax.vmap."
+class _Details(NamedTuple):
+    """Signals' details and their model, over the scale and over each detail's noise gain."""
+
+    prior: Prior
+    y: jax.Array  # (n_signals, n_details) less the mean
+    own: jax.Array  # those less the factors
+    shape: jax.Array  # the variances of that
+    spread: jax.Array
+
+
+def _details(w: Wavelets, x: jax.Array, sigma: jax.Array | None) -> _Details:
+    prior = prior_for(w, x, sigma)
+    familiar, y = prior.readings.familiar, jnp.where(jnp.isnan(x), jnp.nan, prior.departure)
+
+    def mended() -> jax.Array:  # a wild reading becomes what the others predict
+        step = operators.precision(w, familiar, y) / operators.precision_diagonal(w, familiar)
+        return jnp.where(prior.wild, -step.astype(y.dtype), y)
+
+    c = analysis(w, jax.lax.cond(prior.wild.any(), mended, lambda: y)).T
+    spread = operators.chosen(w.statistics.spread.astype(x.dtype), familiar)
+    own = spread * operators.correlate(w.statistics, familiar, c / spread, -1)
+    gain = w.statistics.noise_gain.astype(x.dtype)[:, None]
+    c, own, spread = ((a / gain)[1:].T for a in (c, own, spread))
+    return _Details(prior, c, own, spread**2, spread)
+
+
+def _blind_noise(w: Wavelets, details: _Details) -> jax.Array:
+    noise, evidence = likeliest_noise(details.own, details.shape)
+    trust, grain = (a.astype(noise.dtype) for a in (w.statistics.trust, w.statistics.grain))
+    doubtful = evidence < trust * EVIDENCE_TRAINED + (1 - trust) * EVIDENCE_UNTRAINED
+    faint = noise < ABOVE_GRAIN * grain * details.prior.standardize(details.prior.size) ** 2
+    return jnp.where(doubtful | faint, 0, noise)
+
+
+def _inverse(factors: jax.Array, diagonal: jax.Array) -> Callable[[jax.Array], jax.Array]:
+    """That of ``diag(diagonal) + factorsᵀ factors``, by Woodbury's identity."""
+    weighted = factors / diagonal[None]
+    inner = jnp.eye(len(factors), dtype=factors.dtype) + dot(weighted, factors.T)
+    inner = cho_solve(cho_factor(inner), SAFE_SHARE * jnp.eye(len(inner), dtype=inner.dtype))
+    return lambda r: r / diagonal - dot(dot(inner, dot(weighted, r)), weighted)
+
+
+def _overlap(t: plan.Transform, c: jax.Array) -> jax.Array:
+    return plan.analyze(t, plan.analyze_transposed(t, c))
+
+
+def _wiener(
+    w: Wavelets, y: jax.Array, factors: jax.Array, variance: jax.Array, noise: jax.Array
+) -> tuple[jax.Array, jax.Array]:
+    """The noise in one signal, ``σ² Aᵀ (C + σ² A Aᵀ)⁻¹ y``, and whether the solve converged."""
+    gain = w.statistics.noise_gain.astype(y.dtype)
+    share = (SOLVER_ERROR * (DOUBLE_PRECISION if y.dtype == jnp.float64 else 1)) ** 2
+    precondition = _inverse(*jax.lax.stop_gradient((factors, variance + noise)))
+
+    def system(u: jax.Array) -> jax.Array:
+        shared = along_vertices(_overlap, w.transform, jnp.pad(u, (1, 0)) / gain, adjoint=_overlap)
+        return variance * u + dot(dot(factors, u), factors) + noise * (shared / gain)[1:]
+
+    def solve(_: object, right: jax.Array) -> tuple[jax.Array, jax.Array]:
+        found = conjugate_gradients(
+            lambda p: (system(p), p), precondition, right, lambda gained: share * gained, MAX_ITER
         )
-    return jnp.broadcast_to(sigma, signal.shape[:-1]).reshape(-1, 1)
+        converged = ~(found.error > SOLVER_ERROR**2 * found.gained)
+        return jnp.where(converged, found.result, jnp.nan), converged.astype(y.dtype)
+
+    u, converged = jax.lax.custom_linear_solve(system, y, solve, symmetric=True, has_aux=True)
+    return noise * analysis_transposed(w, jnp.pad(u, (1, 0)) / gain), converged > 0
 
 
 @partial(jax.jit, static_argnames="rule")
 def _denoise(
     w: Wavelets, signal: jax.Array, sigma: jax.Array | None, threshold: Scalar | None, rule: str
-) -> jax.Array:
-    def shrink(coeffs: jax.Array, sigma: jax.Array | None = None) -> jax.Array:
-        y, unit, shapes = _whiten(w, coeffs)
-        noise, variance = _fit_variances(y, shapes, None if sigma is None else (sigma / unit) ** 2)
-        variance = _by_level(w, y, variance, noise)
-        if rule == "wiener":
-            removed = y * _noise_share(y, variance, noise)
-        else:
-            ratio = jnp.sqrt((noise + _TINY) / variance) * (2 if rule == "hard" else 1)
-            cut = (ratio if threshold is None else threshold) * jnp.sqrt(noise + _TINY**2)
-            removed = (
-                jnp.clip(y, -cut, cut) if rule == "soft" else pass_nan(y * (abs(y) <= cut), cut)
-            )
-        return removed * unit * w.statistics.noise_gain.astype(y.dtype)[None]
+) -> tuple[jax.Array, jax.Array]:
+    w, x = alike((w, signal.reshape(-1, w.n_vertices)))
+    if w.n_vertices == 1:
+        return signal, jnp.array(True)
 
-    coeffs = analysis(w, signal.reshape(-1, w.n_vertices))
-    removed = map_blocks(shrink, coeffs, *([] if sigma is None else [sigma]), **_block(w))
-    return signal - synthesis(w, removed).reshape(signal.shape)
+    def clean(x: jax.Array, sigma: jax.Array | None = None) -> tuple[jax.Array, jax.Array]:
+        details = _details(w, x, sigma)
+        prior, y = details.prior, details.y
+        noise = _blind_noise(w, details) if sigma is None else prior.readings.noise
+        variance = clean_variances(details.own, details.shape, noise)
+        in_use = operators.in_use(w.statistics, prior.readings.familiar).T[:, :, None]
+        factors = (
+            in_use * w.statistics.factors[None, :, 1:].astype(x.dtype) * details.spread[:, None]
+        )
+        if rule == "wiener":
+            removed, converged = jax.vmap(partial(_wiener, w))(y, factors, variance, noise)
+        else:
+            total = variance + noise
+            y = total * jax.vmap(lambda f, d, y: _inverse(f, d)(y))(factors, total, y)
+            usual = root(noise / variance) * (2 if rule == "hard" else 1)
+            cut = (usual if threshold is None else threshold) * root(noise)
+            y = jnp.clip(y, -cut, cut) if rule == "soft" else pass_nan(y * (abs(y) <= cut), cut)
+            gain = w.statistics.noise_gain.astype(x.dtype)[None]
+            removed = synthesis(w, jnp.pad(y, ((0, 0), (1, 0))) * gain)
+            converged = jnp.ones_like(prior.readings.familiar)
+        return jnp.where(prior.wild, x, x - prior.scale * removed), converged
+
+    result, converged = _in_blocks(clean, w, x, *[sigma] * (sigma is not None))
+    return result.reshape(signal.shape), converged
 
 
 @jax.jit
 def _noise_level(w: Wavelets, signal: jax.Array) -> jax.Array:
-    def estimate(coeffs: jax.Array) -> jax.Array:
-        y, unit, shapes = _whiten(w, coeffs)
-        return unit * jnp.sqrt(_fit_variances(y, shapes, None)[0])
+    w, x = alike((w, signal.reshape(-1, w.n_vertices)))
 
-    coeffs = analysis(w, signal.reshape(-1, w.n_vertices))
-    return map_blocks(estimate, coeffs, **_block(w)).reshape(signal.shape[:-1])
+    def estimate(x: jax.Array) -> jax.Array:
+        details = _details(w, x, None)
+        return details.prior.scale * root(_blind_noise(w, details))
 
-
-def _block(w: Wavelets) -> dict[str, int]:
-    return {"size": max(1, 2**16 // w.n_vertices), "work": 16 * w.n_vertices}
+    found = _in_blocks(estimate, w, x) if w.n_vertices > 1 else 0 * x
+    return found.reshape(signal.shape[:-1])
 
 
-def _whiten(w: Wavelets, coeffs: jax.Array) -> tuple[jax.Array, jax.Array, jax.Array]:
-    """Details ``y`` that have equal noise, their unit, and shapes for the clean ones' variances.
-
-    As much of the training mean is removed as each signal holds, so scale does not matter.
-    Without training signals the smoothness is unknown, so there is a second, smoother shape.
-    """
-    _, _, gain, mean, spread = (a.astype(coeffs.dtype)[None] for a in w.statistics[:5])
-    is_detail = (jnp.arange(w.n_vertices) > 0)[None]
-    y = is_detail * coeffs / gain
-    unit = jax.lax.stop_gradient(abs(y).max(axis=1, keepdims=True))
-    unit = jnp.where(unit == 0, 1, unit)
-    typical = (spread / gain).max()
-    mean, shape = is_detail * mean / gain / typical, is_detail * (spread / gain / typical) ** 2
-    along = mean / (shape + shape.mean() + _TINY)
-    amount = (along * y).sum(axis=1, keepdims=True) / ((along * mean).sum() + 1)
-    shapes = shape if w.n_signals else jnp.vstack([shape, shape**2])
-    return (y - amount * mean) / unit, unit, shapes / (shapes.mean(axis=1, keepdims=True) + _TINY)
-
-
-def _fit_variances(
-    y: jax.Array, shapes: jax.Array, known: jax.Array | None
-) -> tuple[jax.Array, jax.Array]:
-    """Noise and signal variance for ``y ~ N(0, noise + gains @ shapes)``, by maximum likelihood."""
-    is_detail = shapes[:1] > 0
-    parts = jnp.vstack([is_detail, shapes])
-    cap = 5 if known is None else 25  # so that a few edges do not pass for noise, or set the scale
-    dot = partial(jnp.dot, precision="highest")
-
-    def update(gains: jax.Array, _: None) -> tuple[jax.Array, None]:
-        precision = is_detail / (dot(gains, parts) + _TINY)
-        surprise = jnp.minimum(y**2 * precision, cap)
-        factor = dot(surprise * precision, parts.T) / (dot(precision, parts.T) + _TINY)
-        gains = gains * factor + _TINY
-        return gains if known is None else gains.at[:, :1].set(known), None
-
-    gains = jnp.tile((y**2).mean(axis=1, keepdims=True) + _TINY, (1, len(parts)))
-    gains = jax.lax.scan(update, gains, length=14 if known is None else 8)[0]
-    return gains[:, :1], dot(gains[:, 1:], shapes)
-
-
-def _by_level(w: Wavelets, y: jax.Array, variance: jax.Array, noise: jax.Array) -> jax.Array:
-    """Rescale each level's variances to this signal, as far as the level has evidence."""
-    total = variance + noise + _TINY
-    share = variance / total
-    evidence, excess = level_sums(
-        w, jnp.stack([share**2, share * (jnp.minimum(y**2 / total, 25) - 1)])
-    )
-    variance *= jnp.maximum(1 + excess / (evidence + 10), 0.1)
-    return jnp.maximum(variance, y**2 - 16 * total) + _TINY  # beyond four deviations is signal
-
-
-def _noise_share(y: jax.Array, variance: jax.Array, noise: jax.Array) -> jax.Array:
-    """The Wiener rule, averaged over three scales of the variance, as details are heavy-tailed."""
-    totals = [scale * variance + noise for scale in (0.25, 1, 4)]
-    odds = [
-        chance * jnp.sqrt(totals[-1] / total) * jnp.exp(-0.5 * y**2 * (1 / total - 1 / totals[-1]))
-        for chance, total in zip((0.4, 0.5, 0.1), totals, strict=True)
-    ]
-    return noise * sum(odd / total for odd, total in zip(odds, totals, strict=True)) / sum(odds)
+def _in_blocks(function: Callable, w: Wavelets, *rows: Arrays) -> Arrays:
+    work = (16 + 2 * len(w.statistics.factors)) * w.n_vertices
+    return map_blocks(function, *rows, size=block_size(w.n_vertices) // 2, work=work)

@@ -15,7 +15,7 @@ from jgw.wavelets.transform.links import Links, Weights
 from jgw.wavelets.transform.plan import Plan, Transform, derive, place
 from jgw.wavelets.transform.tree import Tree
 
-__all__ = ["Report", "Statistics", "Wavelets", "weights", "with_weights"]
+__all__ = ["Report", "Statistics", "Wavelets", "weights"]
 
 
 class Report(NamedTuple):
@@ -32,7 +32,11 @@ class Report(NamedTuple):
 
 
 class Statistics(NamedTuple):
-    """What is known of each coefficient, all ``(n_vertices,)``."""
+    """What is known of the coefficients, and of the signals that `jgw.wavelets.gaussian` models.
+
+    Fields are ``(n_vertices,)``, by coefficient, unless they say otherwise. A first axis of 2 holds
+    the learned covariance and then the smooth prior's, both for signals of deviation 1.
+    """
 
     importance: jax.Array
     """Ranks the coefficients: ``atom_norm``, or a multiple of the paper's ``2^(-level/2)``."""
@@ -43,7 +47,23 @@ class Statistics(NamedTuple):
     mean: jax.Array
     """Its mean over the training signals."""
     spread: jax.Array
-    """Its deviation over them, steadied by the smooth prior."""
+    """``(2, n_vertices)`` its deviation, apart from the factors."""
+    factors: jax.Array
+    """``(n_factors, n_vertices)`` F, in units of the spread. The last row is the smooth prior's."""
+    stiffness: tuple[jax.Array, ...]
+    """``(2, n_regions)`` ``1ᵀ Q 1`` of the regions of some levels, the vertices first."""
+    unit: jax.Array
+    """``()`` the median deviation of a training signal."""
+    level_spread: jax.Array
+    """``()`` the deviation of their means, in that unit."""
+    departure: jax.Array
+    """``()`` the share of a signal's variance that is not the mean's pattern."""
+    trust: jax.Array
+    """``()`` the weight of the training signals against the smooth prior, from 0 to 1."""
+    grain: jax.Array
+    """``()`` the variance of white noise that is as strong as their median detail, over unit²."""
+    reach: jax.Array
+    """By vertex, the furthest that a training signal lay from its own mean."""
     centre: jax.Array
     """By vertex, the usual signal that compression sets aside; zero if that does not pay."""
 
@@ -54,7 +74,7 @@ class Wavelets(PyTree):
     tree: Tree
     links: Links
     weights: Weights
-    """Change them by `with_weights` or `replace`, which bring the plan along."""
+    """Change them by `with_weights`, which brings the statistics and the plan along."""
     statistics: Statistics
     report: Report
     plan: Plan
@@ -92,7 +112,7 @@ class Wavelets(PyTree):
         return Transform(self.tree, self.links, self.weights, self.plan)
 
     def replace(self, **changes: Arrays) -> Self:
-        """A copy with some fields changed. The plan follows new weights."""
+        """A copy with some fields changed. The plan follows new weights, the statistics do not."""
         if changes.keys() & {"tree", "links"}:
             raise ValueError("the tree and the links of wavelets are fixed; prepare new ones.")
         if "weights" in changes:
@@ -135,26 +155,6 @@ def weights(w: Wavelets) -> Weights:
     return w.weights
 
 
-def with_weights(w: Wavelets, new: Weights) -> Wavelets:
-    """``w`` with other lifting weights, differentiably: a way to train it in your own model.
-
-    The weight from each detail to its parent is replaced by the one that makes its row sum to
-    zero, so the transform keeps both vanishing moments for any weights. The coefficients'
-    norms and statistics stay as they were.
-
-    Args:
-        w: the transform.
-        new: two arrays ``(n_links,)``, as `weights` returns them.
-
-    Returns:
-        The same tree and links with the new weights.
-    """
-    size_of(w)
-    if [jnp.shape(part) for part in new] != [(w.n_links,)] * 2:
-        raise ValueError(f"new must be two arrays of shape {(w.n_links,)}, as weights(w).")
-    return w.replace(weights=Weights(*map(jnp.asarray, new)))
-
-
 def size_of(w: Wavelets) -> int:
     """The number of vertices of ``w``, which must be one model."""
     require_single(w, Wavelets, "w", "jgw.wavelets.fit")
@@ -168,12 +168,12 @@ def finite_signal(w: Wavelets, signal: ArrayLike) -> jax.Array:
 
 def unlifted(tree: Tree, links: Links, method: str) -> Wavelets:
     """Haar wavelets, which have weights of zero (§4.3), and no statistics yet. On the host."""
-    n_lifted, n_vertices, n_links = len(tree.sizes) - 1, tree.sizes[-1], len(links.detail)
+    n_lifted, n_links = len(tree.sizes) - 1, len(links.detail)
     report = np.ones(n_lifted), np.zeros(n_lifted, int), np.ones(n_lifted, bool), np.zeros(0)
     dtype = jnp.result_type(float)
     tree = tree.replace(volume=np.asarray(tree.volume, dtype))  # as a saved file will have it
     zeros = Weights._make(np.zeros((2, n_links), dtype))
-    statistics = Statistics._make(np.zeros((len(Statistics._fields), n_vertices), dtype))
+    statistics = Statistics._make(np.zeros((len(Statistics._fields), 0), dtype))
     return Wavelets(
         jax.device_put(tree),
         jax.device_put(links),

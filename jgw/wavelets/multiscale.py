@@ -111,6 +111,11 @@ def scaling_function(w: Wavelets, level: int, region: ArrayLike) -> jax.Array:
     return _scaling_function(w.transform, _one_hot(w, region, "region", w.sizes[level - 1]), level)
 
 
+def analysis_transposed(w: Wavelets, coeffs: jax.Array) -> jax.Array:
+    """The transpose of `analysis`, ``(..., n_vertices) -> (..., n_vertices)``."""
+    return along_vertices(_analyze_transposed, w.transform, coeffs, adjoint=_analyze)
+
+
 def level_sums(w: Wavelets, values: jax.Array) -> jax.Array:
     """``(..., n_vertices)`` values, each replaced by the sum over its level."""
     level = levels(w)
@@ -122,17 +127,19 @@ def level_sums(w: Wavelets, values: jax.Array) -> jax.Array:
 # relative to its variation rather than to its offset.
 
 
+def _analyze(t: Transform, x: jax.Array) -> jax.Array:
+    x = plan.by_region(t, x)
+    level = x[:: -(-len(x) // LEVEL_SAMPLE)].mean(axis=0, keepdims=True)
+    return plan.analyze(t, x - level) + jnp.where(_is_mean(x), level, 0)
+
+
+def _analyze_transposed(t: Transform, c: jax.Array) -> jax.Array:
+    return plan.by_vertex(t, plan.analyze_transposed(t, c))
+
+
 @jax.jit
 def _analysis(t: Transform, signal: jax.Array) -> jax.Array:
-    def kernel(t: Transform, x: jax.Array) -> jax.Array:
-        x = plan.by_region(t, x)
-        level = x[:: -(-len(x) // LEVEL_SAMPLE)].mean(axis=0, keepdims=True)
-        return plan.analyze(t, x - level) + jnp.where(_is_mean(x), level, 0)
-
-    def adjoint(t: Transform, c: jax.Array) -> jax.Array:
-        return plan.by_vertex(t, plan.analyze_transposed(t, c))
-
-    return along_vertices(kernel, t, signal, adjoint=adjoint)
+    return along_vertices(_analyze, t, signal, adjoint=_analyze_transposed)
 
 
 @jax.jit

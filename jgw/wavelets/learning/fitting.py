@@ -2,11 +2,9 @@
 
 from jax.sharding import Mesh
 
-from jgw._core import platforms
 from jgw._core.types import Data
 from jgw.graph import Graph
 from jgw.wavelets.learning.problem import prepare
-from jgw.wavelets.learning.statistics import calibrate
 from jgw.wavelets.learning.training import train
 from jgw.wavelets.model import Wavelets
 
@@ -64,6 +62,4 @@ def haar(
 
     The arguments are those of `prepare`.
     """
-    problem = prepare(graph, method=method, tree=tree, hops=0, seed=seed)
-    with platforms.assume(platforms.holding(problem.wavelets.tree.volume)):
-        return calibrate(problem.wavelets, problem.data)
+    return prepare(graph, method=method, tree=tree, hops=0, seed=seed).wavelets

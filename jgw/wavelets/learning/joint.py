@@ -16,7 +16,7 @@ from jgw._core.checks import is_traced
 from jgw._core.selection import threshold
 from jgw._core.types import Scalar
 from jgw.wavelets.learning.greedy import Advance
-from jgw.wavelets.learning.statistics import atom_norms
+from jgw.wavelets.learning.norms import atom_norms
 from jgw.wavelets.learning.training_signals import TrainingSignals, standardize
 from jgw.wavelets.model import Wavelets
 from jgw.wavelets.transform import plan

@@ -5,6 +5,7 @@ from typing import Self
 import jax
 import numpy as np
 
+from jgw._core import platforms
 from jgw._core.checks import one_of, whole
 from jgw._core.pytree import PyTree
 from jgw._core.types import Data
@@ -12,6 +13,7 @@ from jgw.graph import Graph, components
 from jgw.graph.core import require_graph
 from jgw.graph.laplacians import positive_degrees
 from jgw.wavelets.learning import partitions, smooth_prior, training_signals
+from jgw.wavelets.learning.statistics import with_statistics
 from jgw.wavelets.learning.training_signals import TrainingSignals
 from jgw.wavelets.model import Wavelets, unlifted
 from jgw.wavelets.transform.links import find_links
@@ -107,4 +109,6 @@ def prepare(
 
     regions = from_partition(partition, volume, components(graph))
     links = find_links(graph, regions, features, hops, width)
-    return Problem(unlifted(regions, links, method), jax.device_put(data))
+    w, data = unlifted(regions, links, method), jax.device_put(data)
+    with platforms.assume(platforms.holding(w.tree.volume)):
+        return Problem(with_statistics(w, data), data)

@@ -1,78 +1,202 @@
-"""The norms and training statistics of the coefficients, which rank and shrink them."""
+"""Measuring the model of `jgw.wavelets.gaussian` on training signals, and on the smooth prior.
+
+Each signal is standardised first, so that all count alike.
+"""
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 
-from jgw._core.blocks import Kernel
+from jgw.wavelets.gaussian import operators
+from jgw.wavelets.gaussian.operators import dot
+from jgw.wavelets.gaussian.preconditioner import region_sums
+from jgw.wavelets.gaussian.prior import root
 from jgw.wavelets.learning import centring
-from jgw.wavelets.learning.training_signals import PRIOR_WORTH, TrainingSignals, standardize
+from jgw.wavelets.learning.norms import atom_norms, noise_gains, squared_norms
+from jgw.wavelets.learning.training_signals import TrainingSignals
 from jgw.wavelets.model import Statistics, Wavelets
 from jgw.wavelets.multiscale import analysis, level_sums, levels
 from jgw.wavelets.transform import plan
 
-__all__ = ["atom_norms", "calibrate"]
+__all__ = ["assemble", "from_moments", "measure", "with_norms", "with_statistics"]
 
-PROBE_BLOCK = 32  # probes in one pass
+# The values were chosen on validation parts of temperatures, traffic and faces.
+LEVEL_WORTH = 16  # signals, for which the variances of a coefficient's whole level count
+FLOOR = 0.3  # of the finest details' energy, added to all as white noise: some are small by chance
+# Weights that were fitted to few signals predict those too well, so the smooth prior takes over.
+HALF_TRUST = 10  # signals, at which the two count alike
+TRUST_POWER = 4  # so that the prior is gone at a hundred, and very smooth signals may be
+AMPLITUDE_SPREAD = 0.5  # how much the strength of the mean's pattern varies between signals
+
+SIGNALS_A_FACTOR = 6
+MAX_FACTORS = 64  # twice as many gained under 0.1 dB in denoising faces
+MAX_FACTOR_ENTRIES = 2**22  # which keeps their cost near a transform's on a large graph
+FACTOR_SIGNALS = 1024  # that the factors are found from, by a matrix of this size squared
+FACTOR_WORTH = 50  # signals, at which a factor is believed by half
+COARSE_BIAS = 0.25  # factors are sought in coefficients weighted by this power of their energy
+OWN_SHARE = 0.02  # of a coefficient's variance, that the factors never take
+MAX_STRENGTH = 1e5  # of a factor's squared norm, past which float32 could not invert C
+USUAL_REACH = 4  # deviations that a signal goes from its mean, if that was not measured
+TINY = 1e-12  # a variance that stands for none, in signals of deviation 1
 
 
-def atom_norms(w: Wavelets) -> jax.Array:
-    """``(n_vertices,)`` the norm of each coefficient's synthesis atom."""
-    return _row_norms(plan.synthesize_transposed, w)
+def with_statistics(w: Wavelets, data: TrainingSignals) -> Wavelets:
+    """``w`` with everything measured anew, on the signals and on the smooth prior."""
+    blank = w.replace(statistics=Statistics._make([None] * len(Statistics._fields)), n_signals=0)
+    statistics = _from_scratch(blank.replace(report=None), data.prior, data.raw)
+    return w.replace(statistics=statistics, n_signals=len(data.raw))
 
 
-def calibrate(w: Wavelets, data: TrainingSignals) -> Wavelets:
-    """``w`` with its coefficients measured on the signals, and on the smooth prior."""
-    return w.replace(statistics=_measure(w, data), n_signals=len(data.raw))
+def with_norms(w: Wavelets) -> Wavelets:
+    """``w`` with the statistics that depend on its weights alone."""
+    atom_norm = atom_norms(w)
+    # The paper ranks by 2^(-level/2) (§4.1), which is the norm of a wavelet of a dyadic tree.
+    by_level = jnp.sqrt(w.n_vertices * 2.0 ** (1 - levels(w))).astype(atom_norm.dtype)
+    importance = by_level if w.method == "paper" else atom_norm
+    return _with(w, importance=importance, atom_norm=atom_norm, noise_gain=noise_gains(w))
+
+
+def measure(w: Wavelets, smooth: jax.Array, signals: jax.Array) -> Statistics:
+    """The statistics of ``(n_signals, n_vertices)`` signals, for ``w`` with its norms.
+
+    ``smooth`` holds the smooth prior's variances. A signal with a NaN does not count, nor does a
+    constant one.
+    """
+    norm, gain = w.statistics.atom_norm**2, w.statistics.noise_gain**2
+    complete = ~jnp.isnan(signals).any(axis=1, keepdims=True)
+    signals = jnp.where(complete, signals, 0).astype(norm.dtype)
+    level = signals.mean(axis=1, keepdims=True)
+    reach = abs(signals - level)
+    span = jax.lax.stop_gradient(reach.max(axis=1, keepdims=True))
+    counts = jnp.ptp(signals, axis=1, keepdims=True) > 0
+    standard = jnp.where(counts, signals - level, 0) / jnp.where(counts, span, 1)
+    deviation = jnp.sqrt(jnp.where(counts, (standard**2).mean(axis=1, keepdims=True), 1))
+    coeffs, n = analysis(w, standard / deviation), counts.sum(dtype=norm.dtype)
+    unit, offset = _median(span * deviation, counts, 1), _median(level, counts, 0)
+
+    mean = coeffs.sum(axis=0) / jnp.maximum(n, 1)
+    residuals = (counts * (coeffs - mean[None])).at[:, 0].set(0)
+    scatter = (residuals**2).sum(axis=0)
+    by_level = smooth * level_sums(w, scatter * norm) / level_sums(w, smooth * norm)
+    variance = (scatter + LEVEL_WORTH * by_level / jnp.maximum(n, 1)) / (n + LEVEL_WORTH)
+    variance += FLOOR * gain * (variance * norm)[(0, *w.sizes)[-2] :].mean() + TINY
+    loadings = _loadings(residuals, variance, norm, n)
+    own = jnp.maximum(variance - (loadings**2).sum(axis=0), OWN_SHARE * variance)
+
+    reach = reach.max(axis=0, initial=0)
+    w = _with(
+        w,
+        mean=(unit * mean).at[0].add(offset),
+        unit=unit,
+        level_spread=root((counts * ((level - offset) / unit) ** 2).sum() / jnp.maximum(n, 1)),
+        reach=jnp.maximum(reach, reach.mean()),
+    )
+    w = _steadied(w, own, loadings, smooth, n)
+    usable = jnp.where(complete, signals, offset)
+    return w.statistics._replace(centre=centring.choose(w, w.statistics.atom_norm, usable))
 
 
 @jax.jit
-def _measure(w: Wavelets, data: TrainingSignals) -> Statistics:
-    atom_norm, level, n = atom_norms(w), levels(w), len(data.raw)
-    offset, unit = (
-        jnp.median(f(data.raw, 1)) if n else i for i, f in enumerate([jnp.mean, jnp.std])
-    )
-    coeffs = analysis(w, jnp.concatenate([standardize(data.raw), data.prior]))
-    mean = coeffs[:n].sum(axis=0) / (n + 1)  # one signal says little about the mean
-    scatter = ((coeffs[:n] - mean[None]) ** 2).sum(axis=0)
-
-    # The prior's energies, averaged with their level's, stand in for a few more signals.
-    count = level_sums(w, jnp.ones_like(mean))
-    energy = (coeffs[n:] ** 2).mean(axis=0) * atom_norm**2
-    energy = 0.5 * (energy + level_sums(w, energy) / count) + 1e-10 * energy.max() + 1e-20
-    if n:
-        seen = level_sums(w, scatter * atom_norm**2) / n + 1e-10 * count
-        energy *= seen / level_sums(w, energy)
-    else:  # real signals are rougher: the root turns a spectrum of 1/λ² into one of 1/λ
-        energy = jnp.sqrt(energy)
-    variance = (scatter + PRIOR_WORTH * energy / atom_norm**2) / (n + PRIOR_WORTH)
-
-    # The paper ranks by 2^(-level/2) (§4.1), which is the norm of a wavelet of a dyadic tree.
-    by_level = jnp.sqrt(w.n_vertices * 2.0 ** (1 - level)).astype(atom_norm.dtype)
-    return Statistics(
-        importance=by_level if w.method == "paper" else atom_norm,
-        atom_norm=atom_norm,
-        noise_gain=_row_norms(plan.analyze, w),
-        mean=(unit * mean).at[0].add(offset),
-        spread=unit * jnp.sqrt(variance),
-        centre=centring.choose(w, atom_norm, data.raw),
-    )
+def from_moments(w: Wavelets) -> Statistics:
+    """All the statistics, for ``w`` with only its norms, and each coefficient's mean and spread."""
+    found, norm = w.statistics, w.statistics.atom_norm**2
+    top = jnp.maximum(abs(found.mean), found.spread).at[0].set(0).max()
+    unit = top * jnp.sqrt(_energy((found.mean / top) ** 2 + (found.spread / top) ** 2, norm))
+    own, zeros = (found.spread / unit) ** 2 + TINY, jnp.zeros_like(norm)
+    # Without the smooth prior's signals, equal variances are those of a free field in the plane.
+    smooth = jnp.ones_like(own) if w.n_signals else own
+    unit = jnp.where((w.n_signals > 0) & (unit > 0), unit, 1)
+    reach = zeros + USUAL_REACH * unit * (w.n_signals > 0)
+    w = _with(w, unit=unit, level_spread=jnp.ones_like(unit), reach=reach, centre=zeros)
+    count = jnp.array(w.n_signals, norm.dtype)
+    return _steadied(w, own, zeros[None][:0], smooth / _energy(smooth, norm), count).statistics
 
 
-def _row_norms(kernel: Kernel, w: Wavelets) -> jax.Array:
-    """The norms of a linear map's rows, by probing: exact up to 256 vertices, unbiased beyond.
+def _steadied(
+    w: Wavelets, own: jax.Array, loadings: jax.Array, smooth: jax.Array, n_signals: jax.Array
+) -> Wavelets:
+    """``w``, which has its mean and unit, with the covariance of so many signals and the prior's.
 
-    Each probe has random signs on its own share of the vertices, which lie far apart in the tree,
-    so a local row meets few of them at once.
+    The signals' covariance is ``diag(own) + loadingsᵀ loadings``.
     """
-    n_probes = 256 if w.n_vertices < 2**16 else 64
-    region, probe = jnp.arange(w.n_vertices), plan.colors(w.transform, n_probes)
-    signs = jnp.where(np.random.default_rng(0).random(4093) < 0.5, -1, 1)[region % 4093]  # a prime
+    norm, gain = w.statistics.atom_norm**2, w.statistics.noise_gain**2
+    trust = 1 - 1 / (1 + (n_signals / HALF_TRUST) ** TRUST_POWER)
+    variance = trust * own + (1 - trust) * smooth
+    pattern = AMPLITUDE_SPREAD * w.statistics.mean.at[0].set(0) / w.statistics.unit
+    w = _with(
+        w,
+        departure=_energy(variance + (loadings**2).sum(axis=0), norm),
+        trust=trust,
+        grain=trust * jnp.median((own / gain)[:: 1 + w.n_vertices // 1024]),
+    )
+    return assemble(w, jnp.stack([variance, smooth]), jnp.vstack([loadings, pattern, pattern]))
 
-    def add(i: jax.Array, total: jax.Array) -> jax.Array:
-        own = probe[:, None] == PROBE_BLOCK * i + jnp.arange(PROBE_BLOCK)[None]
-        probes = (signs[:, None] * own).astype(total.dtype)
-        return total + (kernel(w.transform, probes) ** 2).sum(axis=1)
 
-    start = jnp.zeros_like(w.tree.volume)
-    return jnp.sqrt(jax.lax.fori_loop(0, n_probes // PROBE_BLOCK, add, start))
+def assemble(w: Wavelets, variances: jax.Array, loadings: jax.Array) -> Wavelets:
+    """``w`` with the spreads, factors and stiffness of two covariances.
+
+    Each is ``diag(variance) + Lᵀ L``, where L is all but the last of ``loadings``, or the last.
+    """
+    spread = jnp.sqrt(variances.at[:, 0].set(1))  # a signal's own readings set its level
+    factors = loadings[:-1] / spread[:1]
+    factors = jnp.vstack([dot(_eigen(factors)[1].T, factors), loadings[-1:] / spread[1:]])
+    factors *= jax.lax.rsqrt(1 + (factors**2).sum(axis=1, keepdims=True) / MAX_STRENGTH)
+    w = _with(w, spread=spread, factors=factors)
+
+    def stiffness(familiar: jax.Array) -> list[jax.Array]:
+        def kernel(white: jax.Array) -> list[jax.Array]:  # the rows are those of a root of Q
+            c = operators.correlate(w.statistics, familiar, white, -0.5)
+            c /= operators.chosen(spread, familiar)
+            return region_sums(w.tree, plan.analyze_transposed(w.transform, c))
+
+        return squared_norms(w, kernel)
+
+    return _with(w, stiffness=tuple(jax.lax.map(stiffness, jnp.array([[True], [False]]))))
+
+
+@jax.jit
+def _from_scratch(w: Wavelets, prior: jax.Array, signals: jax.Array) -> Statistics:
+    w = with_norms(w)
+    norm = w.statistics.atom_norm**2
+    energy = (analysis(w, prior) ** 2).mean(axis=0) * norm
+    energy += level_sums(w, energy) / level_sums(w, jnp.ones_like(energy))
+    # Real signals are rougher: the root turns a spectrum of 1/λ² into one of 1/λ.
+    smooth = jnp.sqrt(energy + 1e-10 * energy.max() + TINY) / norm
+    return measure(w, smooth / _energy(smooth, norm), signals)
+
+
+def _loadings(
+    residuals: jax.Array, variance: jax.Array, norm: jax.Array, n: jax.Array
+) -> jax.Array:
+    """The leading principal components, less what chance would give (Tipping and Bishop 1999)."""
+    total, size = residuals.shape
+    rank = min(total // SIGNALS_A_FACTOR, size // 4, MAX_FACTORS, MAX_FACTOR_ENTRIES // size)
+    if not rank:
+        return residuals[:0]
+    sample = residuals[np.linspace(0, total - 1, min(total, FACTOR_SIGNALS)).astype(int)]
+    energy = variance * norm / _energy(variance, norm)
+    values, vectors = _eigen(sample * jnp.sqrt(energy**COARSE_BIAS / variance)[None])
+    believed = (1 - values[-rank - 1] / values[-rank:]) * n / (n + FACTOR_WORTH)
+    share = believed * total / len(sample) / (n + LEVEL_WORTH)
+    return root(jnp.maximum(share, 0))[:, None] * dot(vectors[:, -rank:].T, sample)
+
+
+def _eigen(rows: jax.Array) -> tuple[jax.Array, jax.Array]:
+    """Of ``rows rowsᵀ``, with its eigenvalues set a little apart so that it has a derivative."""
+    apart = jnp.linspace(1, 2, len(rows), dtype=rows.dtype) * jnp.finfo(rows.dtype).eps
+    return jnp.linalg.eigh(dot(rows, rows.T) + jnp.diag(apart))
+
+
+def _energy(variance: jax.Array, norm: jax.Array) -> jax.Array:
+    """The variance at a vertex that the details add up to, were their atoms orthogonal."""
+    return (variance * norm)[1:].sum() / len(norm) + TINY
+
+
+def _median(values: jax.Array, counts: jax.Array, otherwise: float) -> jax.Array:
+    ordered = jnp.sort(jnp.append(jnp.where(counts, values, jnp.inf), jnp.inf))
+    middle = (ordered[(counts.sum() - 1) // 2] + ordered[counts.sum() // 2]) / 2
+    return jnp.where(counts.any(), middle, otherwise)
+
+
+def _with(w: Wavelets, **fields: jax.Array | tuple) -> Wavelets:
+    return w.replace(statistics=w.statistics._replace(**fields))  # type: ignore[arg-type]

@@ -13,7 +13,7 @@ from jgw._core.types import Arrays, Scalar
 from jgw.wavelets.learning import greedy, joint
 from jgw.wavelets.learning.greedy import Advance, Objective
 from jgw.wavelets.learning.problem import Problem
-from jgw.wavelets.learning.statistics import calibrate
+from jgw.wavelets.learning.statistics import with_statistics
 from jgw.wavelets.model import Report, Wavelets
 
 __all__ = ["train"]
@@ -102,4 +102,4 @@ def _train(
         w = joint.train_jointly(key, w, data, rate, n_rounds, mesh, advance)
     if is_traced(options := (objective.ridge, objective.smoothing, rate)):
         w = w.replace(weights=jax.tree.map(lambda a: pass_nan(a, *options), w.weights))
-    return calibrate(w, data)
+    return with_statistics(w, data)

@@ -43,6 +43,7 @@ __all__ = [
     "derive",
     "extents",
     "fingerprint",
+    "log_determinant",
     "place",
     "synthesize",
     "synthesize_transposed",
@@ -158,6 +159,11 @@ def place(plan: Plan, new: Weights) -> tuple[Weights, Plan]:
 def fingerprint(t: Transform) -> jax.Array:
     """A number that tells this transform from others, and survives a file and a change of dtype."""
     return t.plan.checksums[0] ^ t.plan.checksums[1]
+
+
+def log_determinant(t: Transform) -> jax.Array:
+    """``log |det|`` of `analyze`. Shears leave volumes alone, so the weights do not matter."""
+    return jnp.log(t.tree.volume / t.plan.volume).sum()
 
 
 def by_region(t: Transform, x: jax.Array) -> jax.Array:

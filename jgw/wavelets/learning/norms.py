@@ -1,0 +1,44 @@
+"""The norms of the rows of linear maps, which are too large to form, by probing."""
+
+from collections.abc import Callable
+from functools import partial
+
+import jax
+import jax.numpy as jnp
+
+from jgw._core.sharding import alike
+from jgw._core.types import Arrays
+from jgw.wavelets.gaussian.probes import probes
+from jgw.wavelets.model import Wavelets
+from jgw.wavelets.transform import plan
+
+__all__ = ["atom_norms", "noise_gains", "squared_norms"]
+
+BLOCK = 32  # probes in one pass
+
+
+def atom_norms(w: Wavelets) -> jax.Array:
+    """``(n_vertices,)`` the norm of each coefficient's synthesis atom."""
+    return jnp.sqrt(squared_norms(w, partial(plan.synthesize_transposed, w.transform)))
+
+
+def noise_gains(w: Wavelets) -> jax.Array:
+    """``(n_vertices,)`` the deviation of each coefficient under white noise of deviation 1."""
+    return jnp.sqrt(squared_norms(w, partial(plan.analyze, w.transform)))
+
+
+def squared_norms(w: Wavelets, kernel: Callable[[jax.Array], Arrays]) -> Arrays:
+    """For each row of each matrix that ``kernel`` applies: exact up to 256 vertices."""
+    n_probes = 256 if w.n_vertices < 2**16 else 64
+
+    @jax.jit  # traced once, for its shapes and for the loop
+    def of_block(i: jax.Array) -> Arrays:
+        images = kernel(probes(w, n_probes, BLOCK * i + jnp.arange(BLOCK)))
+        return jax.tree.map(lambda image: (image**2).sum(axis=1), images)
+
+    def add(total: Arrays, i: jax.Array) -> tuple[Arrays, None]:
+        return jax.tree.map(jnp.add, total, of_block(i)), None
+
+    blocks = jnp.arange(-(-min(n_probes, w.n_vertices) // BLOCK))
+    start = jax.tree.map(jnp.zeros_like, jax.eval_shape(of_block, blocks[0]))
+    return jax.lax.scan(add, alike((start, w))[0], blocks)[0]

@@ -1,0 +1,286 @@
+"""How sure the model is: error bars, samples, and the surprise of readings and of whole signals.
+
+An error of the posterior mean is drawn by taking a signal from the prior, and inpainting it from
+the same vertices (Matheron's rule). Variances are summed over `probes` in place of random draws.
+"""
+
+from collections.abc import Callable
+from functools import partial
+from typing import NamedTuple
+
+import jax
+import jax.numpy as jnp
+from jax.scipy.special import gammaln, ndtri
+
+from jgw._core.blocks import map_blocks
+from jgw._core.checks import require_key, scalar, whole
+from jgw._core.sharding import alike
+from jgw._core.types import ArrayLike, Arrays, Scalar
+from jgw.wavelets.arguments import per_signal, solved, with_gaps
+from jgw.wavelets.gaussian.operators import colour, precision, precision_diagonal, weigh
+from jgw.wavelets.gaussian.posterior import MAX_ITER, Readings, condition
+from jgw.wavelets.gaussian.prior import Prior, prior_for, root
+from jgw.wavelets.gaussian.probes import probes
+from jgw.wavelets.model import Wavelets, finite_signal
+from jgw.wavelets.multiscale import analysis
+from jgw.wavelets.transform import plan
+
+__all__ = ["interval", "log_prob", "sample", "surprise"]
+
+N_PROBES = 64  # so variances are exact up to this many vertices, and cost this many inpaintings
+PROBE_BLOCK = 16  # of them at a time
+BLOCK_ENTRIES = 2**19  # of the signals' probes at a time, on a CPU
+FREEDOM = 3  # of the scale's prior: the least whole number at which the scale has a mean
+
+
+def interval(
+    w: Wavelets,
+    signal: ArrayLike,
+    level: Scalar = 0.9,
+    *,
+    missing: ArrayLike | None = None,
+    sigma: ArrayLike | None = None,
+    max_iter: int = MAX_ITER,
+) -> tuple[jax.Array, jax.Array]:
+    """Bounds around `inpaint` that hold each vertex's true value with probability ``level``.
+
+    Args:
+        w: the transform.
+        signal: ``(..., n_vertices)``, in which NaN is missing.
+        level: a probability, such as 0.9.
+        missing, sigma, max_iter: as in `inpaint`. Without ``sigma`` both bounds of a reading are
+            the reading.
+
+    Returns:
+        The lower and the upper bounds, each ``(..., n_vertices)``.
+    """
+    signal = with_gaps(w, signal, missing)
+    level = scalar(level, "level", 0, 1, hint="for 90%, pass 0.9")
+    limit = whole(max_iter, "max_iter", 1)
+    return solved(*_interval(w, signal, per_signal(sigma, signal), level, limit))
+
+
+def sample(
+    w: Wavelets,
+    signal: ArrayLike,
+    key: jax.Array,
+    n: int,
+    *,
+    missing: ArrayLike | None = None,
+    sigma: ArrayLike | None = None,
+    max_iter: int = MAX_ITER,
+) -> jax.Array:
+    """``n`` ways to complete each signal, drawn from the posterior that `interval` describes.
+
+    Unlike the bounds, they show how vertices vary together, and so give error bars for any function
+    of a signal. A signal that is all NaN gives new signals like the training ones.
+
+    Args:
+        w: the transform.
+        signal: ``(..., n_vertices)``, in which NaN is missing.
+        key: from `jax.random.key`.
+        n: the number of draws.
+        missing, sigma, max_iter: as in `inpaint`.
+
+    Returns:
+        ``(n, ..., n_vertices)``.
+    """
+    signal = with_gaps(w, signal, missing)
+    counts = whole(n, "n", 0), whole(max_iter, "max_iter", 1)
+    return solved(*_sample(w, signal, per_signal(sigma, signal), require_key(key), *counts))
+
+
+def surprise(
+    w: Wavelets, signal: ArrayLike, *, missing: ArrayLike | None = None, max_iter: int = MAX_ITER
+) -> jax.Array:
+    """A z-score for each reading, given all the others: large where a sensor may be at fault.
+
+    Args:
+        w: the transform.
+        signal: ``(..., n_vertices)``, in which NaN is missing.
+        missing, max_iter: as in `inpaint`.
+
+    Returns:
+        ``(..., n_vertices)`` by how many deviations each reading exceeds what the others predict
+        for it, and NaN where there is none.
+    """
+    return solved(*_surprise(w, with_gaps(w, signal, missing), whole(max_iter, "max_iter", 1)))
+
+
+def log_prob(w: Wavelets, signal: ArrayLike) -> jax.Array:
+    """The log-density of complete signals, ``(..., n_vertices) -> (...)``. A NaN gives NaN.
+
+    It is in the training signals' unit and at their level, and without any at deviation 1 around
+    0. With each signal's own scale integrated out, it is Student's t with 3 degrees of freedom.
+    """
+    return _log_prob(w, finite_signal(w, signal))
+
+
+class _Posterior(NamedTuple):
+    """The mean, from which variances follow. But for `prior`, it is in units of its scale."""
+
+    prior: Prior
+    z: jax.Array
+    pull: jax.Array  # Q z, which at the readings is (K + n)⁻¹ y
+    energy: jax.Array  # (n_signals, 1) yᵀ (K + n)⁻¹ y, plus 1 for the first guess of the scale
+    n_seen: jax.Array  # (n_signals, 1)
+    converged: jax.Array
+
+    @property
+    def variance(self) -> jax.Array:
+        """The square of each signal's scale. Its level took one reading, and the guess adds one."""
+        return self.energy / jnp.maximum(self.n_seen, 1)
+
+    def level_spread(self, w: Wavelets) -> jax.Array:
+        """The deviation of the level of a signal that has no reading to set it."""
+        return (self.n_seen == 0) * w.statistics.level_spread.astype(self.z.dtype)
+
+    def finish(self, w: Wavelets, converged: jax.Array, values: jax.Array) -> jax.Array:
+        """``values``, but NaN where a solve failed, or where nothing tells the level or scale."""
+        valid = self.prior.known(w) & ((self.n_seen > 1) | (w.n_signals > 0)) & converged[:, None]
+        return jnp.where(jnp.broadcast_to(valid, values.shape), values, jnp.nan)
+
+
+def _posterior(w: Wavelets, x: jax.Array, sigma: jax.Array | None, max_iter: int) -> _Posterior:
+    prior = prior_for(w, x, sigma)
+    readings, y = prior.readings, prior.departure
+    z, converged = condition(w, readings, y, max_iter)
+    pull = precision(w, readings.familiar, z)
+    energy = 1 + (z * pull + readings.weight * (z - y) ** 2).sum(axis=1, keepdims=True)
+    count = readings.seen.sum(axis=1, keepdims=True, dtype=x.dtype)
+    return _Posterior(prior, z, pull, energy, count, converged)
+
+
+def _errors(
+    w: Wavelets, readings: Readings, white: jax.Array, noise: jax.Array, max_iter: int
+) -> tuple[jax.Array, jax.Array, jax.Array]:
+    """A signal of the prior, the error of inpainting it from noisy readings, and convergence."""
+    truth = colour(w, readings.familiar, white)
+    y = jnp.where(readings.seen, truth + root(readings.noise) * noise, 0)
+    z, converged = condition(w, readings, y, max_iter)
+    return truth, truth - z, converged
+
+
+def _variances(
+    w: Wavelets, readings: Readings, noisy: bool, max_iter: int
+) -> tuple[jax.Array, jax.Array, jax.Array]:
+    """The posterior's variances, the diagonal of ``(K + n)⁻¹``, and convergence.
+
+    Given all other vertices, one has variance ``1 / H_ii`` with ``H = Q + 1/n``. Only the rest,
+    the variance of its conditional mean, is left to the probes.
+    """
+    n_blocks = -(-min(w.n_vertices, N_PROBES) // PROBE_BLOCK)
+    apply_q = partial(precision, w, readings.familiar)
+    diagonal = precision_diagonal(w, readings.familiar).astype(readings.noise.dtype)
+    local = 1 / (diagonal + readings.weight)
+
+    def of_probe(probe: jax.Array, of_noise: jax.Array) -> tuple[jax.Array, jax.Array]:
+        probe = jnp.broadcast_to(probe.astype(local.dtype), local.shape)
+        truth, error, converged = _errors(
+            w, readings, probe * ~of_noise, probe * of_noise, max_iter
+        )
+        force, left = apply_q(truth), apply_q(error)
+        rest = error - local * (left + readings.weight * error)
+        return jnp.stack([rest, force - left, force]) ** 2, converged
+
+    def add(total: tuple, i: jax.Array) -> tuple[tuple, None]:
+        block = probes(w, N_PROBES, i % n_blocks * PROBE_BLOCK + jnp.arange(PROBE_BLOCK)).T
+        squares, converged = jax.vmap(of_probe, (0, None))(block, i >= n_blocks)
+        return (total[0] + squares.sum(axis=0), total[1] & converged.all(axis=0)), None
+
+    start = jnp.zeros_like(local, shape=(3, *local.shape)), jnp.ones_like(readings.familiar)
+    (rest, pull, force), converged = jax.lax.scan(add, start, jnp.arange((1 + noisy) * n_blocks))[0]
+    # With nothing missing the two sums are equal, so their ratio is free of most of their chance.
+    return local + rest, diagonal * pull / force, converged
+
+
+def _in_blocks(function: Callable, x: jax.Array, *rest: Arrays) -> tuple:
+    """``function`` of a few signals at a time, each with a block of probes."""
+    work = PROBE_BLOCK * x.shape[1]
+    return map_blocks(function, x, *rest, size=max(1, BLOCK_ENTRIES // work), work=16 * work)
+
+
+@partial(jax.jit, static_argnames="max_iter")
+def _interval(
+    w: Wavelets, signal: jax.Array, sigma: jax.Array | None, level: Scalar, max_iter: int
+) -> tuple:
+    w, x = alike((w, signal.reshape(-1, w.n_vertices)))
+    multiple = ndtri((1 + jnp.asarray(level, x.dtype)) / 2)
+
+    def bounds(x: jax.Array, sigma: jax.Array | None = None) -> tuple:
+        p = _posterior(w, x, sigma, max_iter)
+        variance, _, converged = _variances(w, p.prior.readings, sigma is not None, max_iter)
+        half = multiple * jnp.sqrt(p.variance * variance + p.level_spread(w) ** 2)
+        converged &= p.converged
+        ends = (p.finish(w, converged, p.prior.restore(p.z + side * half)) for side in (-1, 1))
+        return *(jnp.where(p.prior.standing, x, end) for end in ends), converged
+
+    *ends, converged = _in_blocks(bounds, x, *[sigma] * (sigma is not None))
+    return tuple(end.reshape(signal.shape) for end in ends), converged
+
+
+@partial(jax.jit, static_argnames=("n", "max_iter"))
+def _sample(
+    w: Wavelets, signal: jax.Array, sigma: jax.Array | None, key: jax.Array, n: int, max_iter: int
+) -> tuple[jax.Array, jax.Array]:
+    w, x = alike((w, signal.reshape(-1, w.n_vertices)))
+    p = _posterior(w, x, sigma, max_iter)
+
+    def draw(key: jax.Array) -> tuple[jax.Array, jax.Array]:
+        of_signal, of_noise, of_level = jax.random.split(key, 3)
+        white = jax.random.normal(of_signal, x.shape, x.dtype)
+        noise = 0 * white if sigma is None else jax.random.normal(of_noise, x.shape, x.dtype)
+        _, error, converged = _errors(w, p.prior.readings, white, noise, max_iter)
+        shift = p.level_spread(w) * jax.random.normal(of_level, p.n_seen.shape, x.dtype)
+        drawn = p.prior.restore(p.z + jnp.sqrt(p.variance) * error + shift)
+        converged &= p.converged
+        return jnp.where(p.prior.standing, x, p.finish(w, converged, drawn)), converged
+
+    size = max(1, BLOCK_ENTRIES // max(x.size, 1), PROBE_BLOCK // max(len(x), 1))
+    keys = alike((jax.random.split(key, n), x))[0]
+    drawn, converged = map_blocks(jax.vmap(draw), keys, size=size, work=16 * max(x.size, 1))
+    return drawn.reshape(n, *signal.shape), converged.all(axis=0)
+
+
+@partial(jax.jit, static_argnames="max_iter")
+def _surprise(w: Wavelets, signal: jax.Array, max_iter: int) -> tuple[jax.Array, jax.Array]:
+    w, x = alike((w, signal.reshape(-1, w.n_vertices)))
+
+    def scores(x: jax.Array) -> tuple[jax.Array, jax.Array]:
+        p = _posterior(w, x, None, max_iter)
+        readings = p.prior.readings
+        diagonal = precision_diagonal(w, readings.familiar).astype(x.dtype)
+        variance, sharpness, converged = jax.lax.cond(
+            readings.seen.all(),
+            lambda: (1 / diagonal, diagonal, jnp.ones_like(p.converged)),
+            lambda: _variances(w, readings, False, max_iter),
+        )
+        score = p.pull / jnp.sqrt(jnp.where(readings.seen, sharpness, 1))
+        # A reading has no say in the scale that it is measured by.
+        score /= jnp.sqrt(jnp.maximum(p.energy - score**2, 1) / jnp.maximum(p.n_seen - 1, 1))
+        gap = jnp.where(p.prior.wild, x - p.prior.restore(p.z), 0)
+        score = jnp.where(
+            p.prior.wild, p.prior.standardize(gap) / root(p.variance * variance), score
+        )
+        converged &= p.converged
+        return jnp.where(jnp.isnan(x), jnp.nan, p.finish(w, converged, score)), converged
+
+    score, converged = _in_blocks(scores, x)
+    return score.reshape(signal.shape), converged
+
+
+@jax.jit
+def _log_prob(w: Wavelets, signal: jax.Array) -> jax.Array:
+    n, found = w.n_vertices, jax.tree.map(lambda a: a.astype(signal.dtype), w.statistics)
+    found = found._replace(spread=found.spread.at[0, 0].set(jnp.hypot(1, found.level_spread)))
+    c = (analysis(w, signal.reshape(-1, n)) - found.mean[None]).T / found.unit
+    energy = (c * weigh(found, jnp.array([True]), c, -1)).sum(axis=0)
+    log_volume = (  # of the square root of K
+        jnp.log(found.unit * found.spread[0]).sum()
+        + jnp.log1p((found.factors[:-1] ** 2).sum(axis=1)).sum() / 2
+        - plan.log_determinant(w.transform).astype(signal.dtype)
+    )
+    constant = gammaln((FREEDOM + n) / 2) - gammaln(FREEDOM / 2)
+    constant -= n / 2 * jnp.log((FREEDOM - 2) * jnp.pi)
+    density = constant - log_volume - (FREEDOM + n) / 2 * jnp.log1p(energy / (FREEDOM - 2))
+    return density.reshape(signal.shape[:-1])
