@@ -22,6 +22,7 @@ from jgw._core.types import Arrays
 __all__ = [
     "accelerator_rows",
     "along_vertices",
+    "anywhere",
     "block_size",
     "map_blocks",
     "row_by_row",
@@ -105,6 +106,19 @@ def row_by_row(function: Callable[..., T], shared: Arrays, *rows: jax.Array) -> 
         return out, jax.tree.map(lambda _: True, out)
 
     return call(shared, rows)
+
+
+@jax.custom_batching.custom_vmap
+def anywhere(flags: jax.Array) -> jax.Array:
+    """Whether any flag is set, in any member of a `jax.vmap` too: the test of a loop or a branch.
+
+    On a test that differs between members, JAX would run both branches, with a copy of the model
+    for each member.
+    """
+    return flags.any()
+
+
+anywhere.def_vmap(lambda size, mapped, flags: (anywhere(flags), False))
 
 
 def block_size(n_vertices: int) -> int:

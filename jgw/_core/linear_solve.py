@@ -6,6 +6,7 @@ from typing import NamedTuple
 import jax
 import jax.numpy as jnp
 
+from jgw._core.blocks import anywhere
 from jgw._core.sharding import alike
 from jgw._core.types import Scalar
 
@@ -41,7 +42,7 @@ def conjugate_gradients(
 
     def unfinished(state: tuple) -> jax.Array:
         count, found = state[:2]
-        return (count <= max_iter) & (found.error > allowed(found.gained)).any()
+        return (count <= max_iter) & anywhere(found.error > allowed(found.gained))
 
     def step(state: tuple) -> tuple:
         # The first step has no direction yet, so that the loop alone holds each operator.
@@ -64,5 +65,5 @@ def conjugate_gradients(
         return count + 1, found, residual, direction, following, length
 
     zeros, none = jnp.zeros_like(right), jnp.zeros_like(right[0])
-    start = 0, Solution(zeros, none, none + jnp.inf), right, zeros, none, none + 1
-    return jax.lax.while_loop(unfinished, step, alike(start))[1]
+    start = Solution(zeros, none, none + jnp.inf), right, zeros, none, none + 1
+    return jax.lax.while_loop(unfinished, step, (0, *alike(start)))[1]

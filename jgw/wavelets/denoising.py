@@ -12,7 +12,7 @@ import jax
 import jax.numpy as jnp
 from jax.scipy.linalg import cho_factor, cho_solve
 
-from jgw._core.blocks import along_vertices, block_size, map_blocks
+from jgw._core.blocks import along_vertices, anywhere, block_size, map_blocks
 from jgw._core.checks import in_range, one_of, pass_nan
 from jgw._core.linear_solve import conjugate_gradients
 from jgw._core.sharding import alike
@@ -32,7 +32,7 @@ __all__ = ["denoise", "noise_level"]
 # Clean signals have a white part too, so noise counts only if it is likelier than none by this
 # much, with full trust in the training signals and with none, and is not lost in their grain.
 EVIDENCE_TRAINED, EVIDENCE_UNTRAINED = 2, 6
-ABOVE_GRAIN = 0.6
+ABOVE_GRAIN = 0.8
 SOLVER_ERROR = 0.02  # relative to the noise that is removed
 SAFE_SHARE = 1 - 1e-4  # of Woodbury's correction, which rounding must not take past the whole
 
@@ -101,7 +101,7 @@ def _details(w: Wavelets, x: jax.Array, sigma: jax.Array | None) -> _Details:
         step = operators.precision(w, familiar, y) / operators.precision_diagonal(w, familiar)
         return jnp.where(prior.wild, -step.astype(y.dtype), y)
 
-    c = analysis(w, jax.lax.cond(prior.wild.any(), mended, lambda: y)).T
+    c = analysis(w, jax.lax.cond(anywhere(prior.wild), mended, lambda: y)).T
     spread = operators.chosen(w.statistics.spread.astype(x.dtype), familiar)
     own = spread * operators.correlate(w.statistics, familiar, c / spread, -1)
     gain = w.statistics.noise_gain.astype(x.dtype)[:, None]
@@ -117,12 +117,25 @@ def _blind_noise(w: Wavelets, details: _Details) -> jax.Array:
     return jnp.where(doubtful | faint, 0, noise)
 
 
-def _inverse(factors: jax.Array, diagonal: jax.Array) -> Callable[[jax.Array], jax.Array]:
-    """That of ``diag(diagonal) + factorsᵀ factors``, by Woodbury's identity."""
-    weighted = factors / diagonal[None]
-    inner = jnp.eye(len(factors), dtype=factors.dtype) + dot(weighted, factors.T)
-    inner = cho_solve(cho_factor(inner), SAFE_SHARE * jnp.eye(len(inner), dtype=inner.dtype))
-    return lambda r: r / diagonal - dot(dot(inner, dot(weighted, r)), weighted)
+class _Covariance(NamedTuple):
+    """That of one signal's details, in the same units: ``diag(variance) + Lᵀ L``."""
+
+    variance: jax.Array
+    spread: jax.Array  # L is the factors in use, times this
+    in_use: jax.Array
+
+    def times(self, factors: jax.Array, u: jax.Array) -> jax.Array:
+        shared = self.spread * dot(self.in_use * dot(factors, self.spread * u), factors)
+        return self.variance * u + shared
+
+    def inverse(self, factors: jax.Array, noise: jax.Array) -> Callable[[jax.Array], jax.Array]:
+        """Of the covariance plus independent ``noise``, by Woodbury's identity."""
+        precision, eye = 1 / (self.variance + noise), jnp.eye(len(factors), dtype=factors.dtype)
+        both = jnp.outer(self.in_use, self.in_use)
+        inner = eye + both * dot(factors * (precision * self.spread**2)[None], factors.T)
+        inner = both * cho_solve(cho_factor(inner), SAFE_SHARE * eye)
+        weight = precision * self.spread
+        return lambda r: precision * r - weight * dot(dot(inner, dot(factors, weight * r)), factors)
 
 
 def _overlap(t: plan.Transform, c: jax.Array) -> jax.Array:
@@ -130,16 +143,16 @@ def _overlap(t: plan.Transform, c: jax.Array) -> jax.Array:
 
 
 def _wiener(
-    w: Wavelets, y: jax.Array, factors: jax.Array, variance: jax.Array, noise: jax.Array
+    w: Wavelets, factors: jax.Array, clean: _Covariance, y: jax.Array, noise: jax.Array
 ) -> tuple[jax.Array, jax.Array]:
     """The noise in one signal, ``σ² Aᵀ (C + σ² A Aᵀ)⁻¹ y``, and whether the solve converged."""
     gain = w.statistics.noise_gain.astype(y.dtype)
     share = (SOLVER_ERROR * (DOUBLE_PRECISION if y.dtype == jnp.float64 else 1)) ** 2
-    precondition = _inverse(*jax.lax.stop_gradient((factors, variance + noise)))
+    precondition = _Covariance.inverse(*jax.lax.stop_gradient((clean, factors, noise)))
 
     def system(u: jax.Array) -> jax.Array:
         shared = along_vertices(_overlap, w.transform, jnp.pad(u, (1, 0)) / gain, adjoint=_overlap)
-        return variance * u + dot(dot(factors, u), factors) + noise * (shared / gain)[1:]
+        return clean.times(factors, u) + noise * (shared / gain)[1:]
 
     def solve(_: object, right: jax.Array) -> tuple[jax.Array, jax.Array]:
         found = conjugate_gradients(
@@ -165,15 +178,13 @@ def _denoise(
         prior, y = details.prior, details.y
         noise = _blind_noise(w, details) if sigma is None else prior.readings.noise
         variance = clean_variances(details.own, details.shape, noise)
-        in_use = operators.in_use(w.statistics, prior.readings.familiar).T[:, :, None]
-        factors = (
-            in_use * w.statistics.factors[None, :, 1:].astype(x.dtype) * details.spread[:, None]
-        )
+        in_use = operators.in_use(w.statistics, prior.readings.familiar).T
+        factors = w.statistics.factors[:, 1:].astype(x.dtype)
+        rows = _Covariance(variance, details.spread, in_use), y, noise
         if rule == "wiener":
-            removed, converged = jax.vmap(partial(_wiener, w))(y, factors, variance, noise)
-        else:
-            total = variance + noise
-            y = total * jax.vmap(lambda f, d, y: _inverse(f, d)(y))(factors, total, y)
+            removed, converged = jax.vmap(partial(_wiener, w, factors))(*rows)
+        else:  # the details less the factors' posterior mean
+            y = (variance + noise) * jax.vmap(lambda c, y, n: c.inverse(factors, n)(y))(*rows)
             usual = root(noise / variance) * (2 if rule == "hard" else 1)
             cut = (usual if threshold is None else threshold) * root(noise)
             y = jnp.clip(y, -cut, cut) if rule == "soft" else pass_nan(y * (abs(y) <= cut), cut)

@@ -12,7 +12,7 @@ import jax
 import jax.numpy as jnp
 from jax.scipy.special import gammaln, ndtri
 
-from jgw._core.blocks import map_blocks
+from jgw._core.blocks import anywhere, map_blocks
 from jgw._core.checks import require_key, scalar, whole
 from jgw._core.sharding import alike
 from jgw._core.types import ArrayLike, Arrays, Scalar
@@ -251,7 +251,7 @@ def _surprise(w: Wavelets, signal: jax.Array, max_iter: int) -> tuple[jax.Array,
         readings = p.prior.readings
         diagonal = precision_diagonal(w, readings.familiar).astype(x.dtype)
         variance, sharpness, converged = jax.lax.cond(
-            readings.seen.all(),
+            ~anywhere(~readings.seen),
             lambda: (1 / diagonal, diagonal, jnp.ones_like(p.converged)),
             lambda: _variances(w, readings, False, max_iter),
         )

@@ -29,7 +29,7 @@ SPARSE = 0.12  # the share of readings at which the two forms take equally many 
 
 # The solver's error is measured against what is unknown anyway. It may be this fraction of the
 # posterior's deviation on average, and `TOTAL_ERROR` deviations if it lies in one direction alone.
-MEAN_ERROR = 0.02
+MEAN_ERROR = 0.03
 TOTAL_ERROR = 0.5
 DERIVATIVE_ERROR = 3e-4  # relative, as a derivative has no posterior
 DOUBLE_PRECISION = 1e-7  # what is left of each of those in float64, as far as `MAX_ITER` allows

@@ -5,6 +5,7 @@ from typing import NamedTuple
 import jax
 import jax.numpy as jnp
 
+from jgw._core.blocks import anywhere
 from jgw.wavelets.gaussian.posterior import Readings
 from jgw.wavelets.gaussian.wild import wild_readings
 from jgw.wavelets.model import Wavelets
@@ -85,7 +86,9 @@ def prior_for(
     same_unit = (freedom == 0) | (ratio < leeway) & (ratio > 1 / leeway)
     size = jnp.where(same_unit & (w.n_signals > 0), unit / span, deviation)
     scale = root((size**2 + freedom * deviation**2) / (1 + freedom))
-    familiar = clean - shared**2 / _or_one(shown) <= UNFAMILIAR * freedom * usual * size**2
+    familiar = clean - shared**2 / _or_one(shown) <= (
+        UNFAMILIAR * freedom * usual * jnp.maximum(size, deviation) ** 2
+    )
     noise = (sigma / span / _or_one(scale)) ** 2
     return Prior(
         mean=origin + span * (level + size * pattern),
@@ -116,13 +119,16 @@ def _levels(
     A component with none takes the mean of all the readings.
     """
 
-    def whole(parts: jax.Array) -> jax.Array:
-        return jnp.broadcast_to(parts.sum(axis=-1, keepdims=True), parts.shape)
+    parts = values, pattern, seen.astype(values.dtype)
+    totals = [part.sum(axis=1, keepdims=True) for part in parts]
 
-    def by_component(parts: jax.Array) -> jax.Array:
-        return jnp.zeros_like(parts).at[..., w.tree.component].add(parts)[..., w.tree.component]
+    def means(sums: list[jax.Array]) -> tuple:
+        *tops, count = (jnp.where(sums[2] > 0, *pair) for pair in zip(sums, totals, strict=True))
+        found = *(top / _or_one(count) for top in tops), sums[2] > 0
+        return tuple(jnp.broadcast_to(each, values.shape) for each in found)
 
-    parts = jnp.stack([values, pattern, seen.astype(values.dtype)])
-    own = jax.lax.cond(w.tree.component.any(), by_component, whole, parts)
-    sums = jnp.where(own[2:] > 0, own, whole(parts))
-    return sums[0] / _or_one(sums[2]), sums[1] / _or_one(sums[2]), own[2] > 0
+    def by_component() -> tuple:
+        sums = jax.ops.segment_sum(jnp.vstack(parts).T, w.tree.component, w.n_vertices)
+        return means(jnp.split(sums[w.tree.component].T, len(parts)))
+
+    return jax.lax.cond(anywhere(w.tree.component > 0), by_component, lambda: means(totals))

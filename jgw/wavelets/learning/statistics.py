@@ -36,6 +36,7 @@ FACTOR_WORTH = 50  # signals, at which a factor is believed by half
 COARSE_BIAS = 0.25  # factors are sought in coefficients weighted by this power of their energy
 OWN_SHARE = 0.02  # of a coefficient's variance, that the factors never take
 MAX_STRENGTH = 1e5  # of a factor's squared norm, past which float32 could not invert C
+GRAIN_SAMPLE = 1024  # details, whose median stands for all
 USUAL_REACH = 4  # deviations that a signal goes from its mean, if that was not measured
 TINY = 1e-12  # a variance that stands for none, in signals of deviation 1
 
@@ -91,7 +92,9 @@ def measure(w: Wavelets, smooth: jax.Array, signals: jax.Array) -> Statistics:
         level_spread=root((counts * ((level - offset) / unit) ** 2).sum() / jnp.maximum(n, 1)),
         reach=jnp.maximum(reach, reach.mean()),
     )
-    w = _steadied(w, own, loadings, smooth, n)
+    # A heavy-tailed detail is mostly smaller than its variance suggests, and its mean size tells.
+    usually = jnp.pi / 2 * abs(residuals).sum(axis=0) ** 2 / (n * scatter + TINY)
+    w = _steadied(_with(w, grain=_grain(w, usually * own)), own, loadings, smooth, n)
     usable = jnp.where(complete, signals, offset)
     return w.statistics._replace(centre=centring.choose(w, w.statistics.atom_norm, usable))
 
@@ -108,6 +111,7 @@ def from_moments(w: Wavelets) -> Statistics:
     unit = jnp.where((w.n_signals > 0) & (unit > 0), unit, 1)
     reach = zeros + USUAL_REACH * unit * (w.n_signals > 0)
     w = _with(w, unit=unit, level_spread=jnp.ones_like(unit), reach=reach, centre=zeros)
+    w = _with(w, grain=_grain(w, own))
     count = jnp.array(w.n_signals, norm.dtype)
     return _steadied(w, own, zeros[None][:0], smooth / _energy(smooth, norm), count).statistics
 
@@ -119,7 +123,7 @@ def _steadied(
 
     The signals' covariance is ``diag(own) + loadingsᵀ loadings``.
     """
-    norm, gain = w.statistics.atom_norm**2, w.statistics.noise_gain**2
+    norm = w.statistics.atom_norm**2
     trust = 1 - 1 / (1 + (n_signals / HALF_TRUST) ** TRUST_POWER)
     variance = trust * own + (1 - trust) * smooth
     pattern = AMPLITUDE_SPREAD * w.statistics.mean.at[0].set(0) / w.statistics.unit
@@ -127,7 +131,7 @@ def _steadied(
         w,
         departure=_energy(variance + (loadings**2).sum(axis=0), norm),
         trust=trust,
-        grain=trust * jnp.median((own / gain)[:: 1 + w.n_vertices // 1024]),
+        grain=trust * w.statistics.grain,
     )
     return assemble(w, jnp.stack([variance, smooth]), jnp.vstack([loadings, pattern, pattern]))
 
@@ -190,6 +194,10 @@ def _eigen(rows: jax.Array) -> tuple[jax.Array, jax.Array]:
 def _energy(variance: jax.Array, norm: jax.Array) -> jax.Array:
     """The variance at a vertex that the details add up to, were their atoms orthogonal."""
     return (variance * norm)[1:].sum() / len(norm) + TINY
+
+
+def _grain(w: Wavelets, variance: jax.Array) -> jax.Array:
+    return jnp.median((variance / w.statistics.noise_gain**2)[:: 1 + w.n_vertices // GRAIN_SAMPLE])
 
 
 def _median(values: jax.Array, counts: jax.Array, otherwise: float) -> jax.Array:
