@@ -5,6 +5,7 @@ import importlib
 import json
 import os
 import re
+import shutil
 import subprocess
 import sys
 import tempfile
@@ -66,11 +67,16 @@ def main() -> None:
     parser.add_argument("commit")
     parser.add_argument("topics", nargs="+", help="modules of benchmarks/")
     parser.add_argument("--only", default="", help="a regex on 'operation, input, mode'")
+    parser.add_argument(
+        "--same-rows", action="store_true", help="give the earlier commit today's benchmarks"
+    )
     args = parser.parse_args()
     print("| row | first ms | then | ratio | warm ms | then | ratio |", "|---" * 7 + "|", sep="\n")
     with tempfile.TemporaryDirectory() as folder:
         archive = subprocess.check_output(["git", "archive", args.commit], cwd=ROOT)
         subprocess.run(["tar", "-x"], input=archive, cwd=folder, check=True)
+        if args.same_rows:
+            shutil.copytree(ROOT / "benchmarks", Path(folder, "benchmarks"), dirs_exist_ok=True)
         for topic in args.topics:
             now, then = workers = [Worker(ROOT, topic), Worker(Path(folder), topic)]
             with now.process, then.process:

@@ -1,4 +1,4 @@
-"""Applying wavelets: analysis, synthesis, compression, denoising and inpainting."""
+"""Applying wavelets: analysis, synthesis, compression and denoising."""
 
 import tempfile
 from collections.abc import Iterator
@@ -7,7 +7,6 @@ from functools import partial
 import jax
 import numpy as np
 import pygsp
-import scipy.sparse.linalg
 
 import jgw
 from benchmarks import inputs
@@ -78,14 +77,6 @@ def in_full(name: str, graph: Graph, count: int) -> Iterator[Row]:
     tikhonov = pygsp.filters.Filter(network, lambda value: 1 / (1 + value))
     peers = {"PyGSP Tikhonov": partial(tikhonov.filter, x[:16].T)}
     yield from modes("denoise", label, wavelets.denoise, w, few, peers)
-    missing = np.random.default_rng(0).random(few.shape) < 0.5
-    peers = {"SciPy harmonic CG": partial(harmonic, jgw.graph.laplacian(graph), x[:16], missing)}
-    yield Row(
-        "inpaint",
-        label,
-        partial(wavelets.inpaint, w, jax.device_put(np.where(missing, np.nan, few))),
-        peers,
-    )
 
 
 def the_rest(name: str, graph: Graph) -> Iterator[Row]:
@@ -122,9 +113,3 @@ def sweep(
     swept = jax.jit(jax.vmap(function, (None, None, 0)))
     loop = {"our loop": lambda: [function(w, x, value) for value in values]}
     return Row(operation, label, partial(swept, w, x, values), loop, "vmap")
-
-
-def harmonic(laplacian: scipy.sparse.csr_array, signals: np.ndarray, missing: np.ndarray) -> None:
-    for x, free in zip(signals, missing, strict=True):
-        block = laplacian[free]
-        scipy.sparse.linalg.cg(block[:, free], -block @ (x * ~free), rtol=1e-3, maxiter=500)

@@ -1,4 +1,4 @@
-"""The inpainting and denoising experiments."""
+"""The experiments on inpainting, error bars and denoising."""
 
 from collections.abc import Callable
 from functools import partial
@@ -6,6 +6,7 @@ from itertools import product
 
 import numpy as np
 import pandas as pd
+from scipy.stats import norm
 
 import jgw
 from jgw import wavelets
@@ -59,6 +60,60 @@ def inpainting(
             best = min(estimates, key=lambda estimate: (rmse(estimate, test, held_out) ** 2).mean())
             table[count][name] = np.sqrt((rmse(best, test, scored) ** 2).mean())
     return pd.DataFrame(table).rename_axis(columns="observed")
+
+
+def crps(mean: np.ndarray, deviation: np.ndarray, truth: np.ndarray) -> float:
+    """The mean continuous ranked probability score of normal forecasts; lower is better."""
+    z = (truth - mean) / deviation
+    return np.mean(deviation * (z * (2 * norm.cdf(z) - 1) + 2 * norm.pdf(z) - np.pi**-0.5))
+
+
+def error_bars(data: SignalSet, w: wavelets.Wavelets, seed: int, grid: int = 7) -> pd.Series:
+    """How often 90% intervals hold hidden values, and the CRPS, on up to 200 test signals.
+
+    Kriging takes the nugget and the multiple of its deviations that give the best CRPS on a fifth
+    of the hidden values. Those are not scored.
+    """
+    _, train, test = data
+    test, z = test[:: -(-len(test) // 200)], norm.ppf(0.95)
+    rng, covariance, scores = np.random.default_rng(seed), np.cov(train.T), {}
+    for share in (0.3, 0.9):
+        chance = rng.random(test.shape) / share
+        given, tuning, scored = np.where(chance < 1, np.nan, test), chance < 0.2, chance < 1
+        scored &= ~tuning
+        krigings = [
+            (
+                rivals.kriging(train.mean(0), covariance, given, nugget),
+                rivals.kriging_deviation(covariance, given, nugget),
+            )
+            for nugget in train.var(0).mean() * np.geomspace(1e-3, 1, grid)
+        ]
+        low, high = np.asarray(wavelets.interval(w, given, 0.9), float)
+        forecasts = {
+            "default": ((low + high) / 2, (high - low) / 2 / z),
+            "kriging": min(
+                ((mean, k * spread) for mean, spread in krigings for k in np.geomspace(0.3, 3, 25)),
+                key=lambda pair: crps(*(a[tuning] for a in (*pair, test))),
+            ),
+        }
+        for name, pair in forecasts.items():
+            mean, deviation, truth = (a[scored] for a in (*pair, test))
+            scores[f"{share:.0%} hidden, {name}, cover"] = np.mean(
+                abs(truth - mean) < z * deviation
+            )
+            scores[f"{share:.0%} hidden, {name}, CRPS"] = crps(mean, deviation, truth)
+    return pd.Series(scores)
+
+
+def blind_harm(data: SignalSet, w: wavelets.Wavelets, seed: int) -> pd.Series:
+    """The error that blind denoising leaves at each noise, both over the signals' deviation."""
+    deviation = data.test.std(axis=1).mean()
+    noise = deviation * np.random.default_rng(seed).normal(size=data.test.shape)
+    errors = {
+        f"noise {share:.1%}": np.std(wavelets.denoise(w, data.test + share * noise) - data.test)
+        for share in (0, 0.02, 0.045, 0.1, 0.2, 1)
+    }
+    return pd.Series(errors, dtype=float) / deviation
 
 
 def denoising(data: SignalSet, models: dict, seed: int) -> pd.Series:

@@ -169,8 +169,8 @@ def shortened(data: SignalSet, args: argparse.Namespace) -> SignalSet:
 
 
 def tables(args: argparse.Namespace) -> None:
-    """Compression, conditioning, fit time and denoising on all four sets, and GSOD inpainting."""
-    errors, facts, gains = {}, {}, {}
+    """Compression, fit time, denoising and error bars on all four sets, and GSOD inpainting."""
+    errors, facts, gains, bars, harms = {}, {}, {}, {}, {}
     for name, load in list(signal_sets.SETS.items())[: 1 if args.quick else None]:
         data = shortened(load(), args)
         jax.clear_caches()
@@ -186,6 +186,8 @@ def tables(args: argparse.Namespace) -> None:
         condition = np.linalg.cond(atoms / np.linalg.norm(atoms, axis=1, keepdims=True))
         facts[name] = {"condition number": condition, "first fit, s": seconds}
         gains[name] = restoration.denoising(data, models, args.seed)
+        harms[name] = restoration.blind_harm(data, w, args.seed)
+        bars[name] = restoration.error_bars(data, w, args.seed, 2 if args.quick else 7)
         if name == "GSOD 1972":
             report.table(
                 args,
@@ -195,6 +197,8 @@ def tables(args: argparse.Namespace) -> None:
     report.table(args, "wavelets_compression", pd.concat(errors, axis=1))
     report.table(args, "wavelets_default_fit", pd.DataFrame(facts))
     report.table(args, "wavelets_denoising", pd.DataFrame(gains))
+    report.table(args, "wavelets_blind_denoising", pd.DataFrame(harms))
+    report.table(args, "wavelets_error_bars", pd.DataFrame(bars))
 
 
 PARTS = {part.__name__: part for part in (cycle, minnesota, temperatures, faces, tables)}

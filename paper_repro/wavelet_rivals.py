@@ -62,6 +62,17 @@ def kriging(
     return filled
 
 
+def kriging_deviation(covariance: np.ndarray, signals: np.ndarray, nugget: float) -> np.ndarray:
+    """The deviation of a new reading around `kriging`'s mean."""
+    covariance = covariance + 100 * covariance.diagonal().mean()
+    variances = []
+    for seen in ~np.isnan(signals):
+        system = covariance[np.ix_(seen, seen)] + nugget * np.eye(seen.sum())
+        explained = (covariance[seen] * np.linalg.solve(system, covariance[seen])).sum(0)
+        variances.append(covariance.diagonal() + nugget - explained)
+    return np.sqrt(variances)
+
+
 def laplacian_least_squares(graph: Graph, signals: np.ndarray, setting: tuple) -> np.ndarray:
     """Minimise the squared error on the observed vertices plus ``penalty * xᵀ L^power x``."""
     penalty, power = setting

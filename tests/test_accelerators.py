@@ -114,6 +114,7 @@ def blocked_cases():
         "analysis": (wv.analysis, w),
         "compress": (wv.compress, w),
         "denoise": (wv.denoise, w),
+        "inpaint": (partial(wv.inpaint, missing=np.arange(12) % 3 == 0), w),
         "filter": (
             lambda d, x: spectral.filter(d, x, spectral.heat(0.3)),
             partial(spectral.chebyshev, graph),

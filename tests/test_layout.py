@@ -17,7 +17,19 @@ METHODS = ["wavelets", "spectral", "nn", "embedding", "basins"]
 # What each part may import besides itself. The longest matching name decides.
 BASE = ["_core", "tables", "graph"]
 TRANSFORM = [*BASE, "wavelets.transform", "wavelets.model", "wavelets.multiscale"]
-TASKS = ["wavelets.compression", "wavelets.denoising", "wavelets.inpainting"]
+GAUSSIAN = [*TRANSFORM, "wavelets.gaussian"]
+TASKS = [
+    f"wavelets.{name}"
+    for name in [
+        "arguments",
+        "compression",
+        "denoising",
+        "heavy_tails",
+        "inpainting",
+        "lasso",
+        "uncertainty",
+    ]
+]
 ALLOWED = {
     "_core": [],
     "tables": ["_core"],
@@ -26,8 +38,10 @@ ALLOWED = {
     "wavelets.transform": BASE,
     "wavelets.model": [*BASE, "wavelets.transform"],
     "wavelets.multiscale": TRANSFORM,
-    "wavelets.learning": TRANSFORM,
-    **dict.fromkeys(TASKS, (*TRANSFORM, *TASKS)),
+    "wavelets.gaussian": TRANSFORM,
+    "wavelets.learning": GAUSSIAN,
+    **dict.fromkeys(TASKS, (*GAUSSIAN, *TASKS)),
+    "wavelets.calibration": [*GAUSSIAN, *TASKS, "wavelets.learning"],
     "spectral": BASE,
     "nn": [*BASE, "spectral"],
     "embedding": BASE,

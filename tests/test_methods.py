@@ -44,6 +44,7 @@ METHODS = {
         "ridge",
         *on_signals(wavelets.analysis, wavelets.encode, wavelets.denoise),
         lambda w: wavelets.inpaint(w, X, X[0] > 0, full_output=True),
+        *on_signals(wavelets.interval, wavelets.log_prob, wavelets.calibrate),
         lambda w: wavelets.scaling_function(w, 2, 0),
         wavelets.levels,
         wavelets.regions,

@@ -44,3 +44,13 @@ def test_wavelet_plots():
     assert abs(wavelet.sum()) < 1e-3 < abs(wavelet).max()
     (line,) = jgw.plot.error_curves([0.1, 0.2], {"a": [0.5, 0.3]}).lines
     assert_allclose(line.get_xydata(), [[10, 0.5], [20, 0.3]])
+
+
+def test_uncertainty_and_suspects():
+    x = np.where(np.arange(140) % 4 == 0, np.nan, TEST[0]) + 30 * (np.arange(140) == 9)
+    low, high = jgw.wavelets.interval(plain(), x, 0.8)
+    widths = jgw.plot.uncertainty(GRAPH, plain(), x, 0.8).collections[0].get_array()
+    assert_allclose(widths, (high - low) / 2)
+    ax = jgw.plot.suspects(GRAPH, plain(), x, threshold=8)
+    assert_array_equal(ax.collections[-1].get_offsets(), GRAPH.coords[9:10])
+    assert [text.get_text() for text in ax.texts] == [GRAPH.labels[9]]

@@ -10,7 +10,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 import jgw
 from jgw import wavelets as wv
 from tests.graphs import disjoint, path
-from tests.test_fit import GRAPH, TEST, plain
+from tests.test_fit import GRAPH, TEST, TRAIN, plain
 
 X = TEST[::8]
 NOISY = X + 2 * np.random.default_rng(0).normal(size=X.shape)
@@ -85,8 +85,111 @@ def test_inpainting(name):
     assert rmse(out.signal) < (0.4 if name == "trained" else 0.65) * rmse(by_mean)
 
 
-def test_inpainting_that_is_cut_off_says_so():
-    assert not wv.inpaint(plain(), X, MISSING, max_iter=2, full_output=True).converged.any()
+@pytest.mark.parametrize(
+    "task",
+    [
+        wv.inpaint,
+        functools.partial(wv.inpaint, method="lasso"),
+        lambda *args, **options: wv.interval(*args, **options)[0],
+        functools.partial(wv.sample, key=jax.random.key(0), n=1),
+    ],
+    ids=["inpaint", "lasso", "interval", "sample"],
+)
+def test_a_solve_that_is_cut_off_gives_no_number(task):
+    cut_off = functools.partial(task, missing=MISSING, max_iter=2)
+    with pytest.raises(RuntimeError, match="did not converge on 23 of 23"):
+        cut_off(plain(), X)
+    assert_array_equal(np.isnan(jax.jit(cut_off)(plain(), X)).reshape(X.shape), MISSING)
+
+
+def test_full_output_flags_a_solve_that_is_cut_off():
+    out = wv.inpaint(plain(), X, MISSING, max_iter=2, full_output=True)
+    assert not out.converged.any() and np.isfinite(out.signal).all()
+
+
+@pytest.mark.parametrize("share", [0.01, 0.3, 0.95, "hole"])
+def test_the_solver_takes_few_iterations(share):
+    west = GRAPH.coords[:, 0] < np.median(GRAPH.coords[:, 0])
+    hidden = west if share == "hole" else np.random.default_rng(0).random(X.shape) < share
+    limit = {0.01: 4, 0.3: 12, 0.95: 14, "hole": 32}[share]
+    assert wv.inpaint(plain(), X, hidden, max_iter=limit, full_output=True).converged.all()
+
+
+@pytest.mark.parametrize("name", ["trained", "smooth"])
+def test_intervals_cover(name):
+    low, high = wv.interval(MODELS[name](), X, missing=MISSING)
+    assert 0.85 < ((low < X) & (high > X))[MISSING].mean() < 0.95
+    assert_array_equal(low[~MISSING], np.float32(X)[~MISSING])
+    with pytest.raises(ValueError, match="for 90%"):
+        wv.interval(plain(), X, 90)
+
+
+def test_a_spike_is_the_greatest_surprise():
+    x = np.where(MISSING, np.nan, X)
+    x[:, 5], x[0, 5] = X[:, 5] + 25, 9999.9
+    scores = wv.surprise(plain(), x)
+    assert_array_equal(np.isnan(scores), np.isnan(x))
+    assert (np.nanargmax(scores, axis=1) == 5).all() and scores[0, 5] > 1000
+
+
+@pytest.mark.parametrize("sigma", [0, 0.17, 0.25, 0.5, 1, 4])
+def test_blind_denoising_does_no_harm(sigma):
+    noisy = TEST + sigma * np.random.default_rng(0).normal(size=TEST.shape)
+    assert np.std(wv.denoise(plain(), noisy) - TEST) <= max(1.1 * sigma, 0.05 * TEST.std(1).mean())
+
+
+@pytest.mark.parametrize("name", ["trained", "smooth"])
+@pytest.mark.parametrize("code", [9999.9, -999.0, 1e20])
+def test_a_wild_reading_stays_where_it_is(name, code):
+    w, wild = MODELS[name](), np.isin(np.arange(140), [5, 77])
+    tasks = (
+        lambda x: wv.denoise(w, x),
+        lambda x: wv.denoise(w, x, 2.0),
+        lambda x: wv.inpaint(w, x, MISSING & ~wild),
+        lambda x: wv.interval(w, x, missing=MISSING & ~wild)[1],
+    )
+    for task in tasks:
+        clean, dirty = np.asarray(task(NOISY)), np.asarray(task(np.where(wild, code, NOISY)))
+        assert (dirty[:, wild] == np.float32(code)).all()
+        assert np.std((dirty - X)[:, ~wild]) < 1.1 * np.std((clean - X)[:, ~wild])
+
+
+def test_plateaus_and_heavy_tails_are_not_wild():
+    line = wv.haar(path(100))
+    x = 0.01 * np.cos(np.arange(100)) + 50 * (abs(np.arange(100) - 40) < 4)
+    assert_allclose(wv.inpaint(line, x, np.arange(100) == 40)[40], 50, rtol=0.2)
+    rain = (
+        np.exp(4 * np.random.default_rng(0).normal(size=(200, 10))).repeat(10, axis=1).clip(0, 99)
+    )
+    w, x = wv.calibrate(line, rain), 0.01 * np.cos(np.arange(100)) + 90 * (np.arange(100) // 9 == 0)
+    assert wv.inpaint(w, x, np.arange(100) == 4)[4] > 60
+
+
+JITTER = np.random.default_rng(2).normal(size=(24, 140))
+FEW = {
+    "one": TRAIN[:1],
+    "a month's worth of noisy copies": TRAIN[0] + 0.1 * JITTER,
+    "three, repeated": np.tile(TRAIN[:3], (8, 1)),
+    "between two": np.linspace(TRAIN[0], TRAIN[1], 24),
+}
+
+
+@pytest.mark.parametrize("name", FEW)
+def test_few_signals_are_no_worse_than_none(name):
+    w, none = wv.fit(GRAPH, FEW[name]), MODELS["smooth"]()
+    for task in (lambda w: wv.inpaint(w, X, MISSING), lambda w: wv.denoise(w, NOISY, 2.0)):
+        assert rmse(task(w)) < 1.1 * rmse(task(none))
+
+
+def test_untrained_weights_can_be_set_and_calibrated():
+    start = wv.prepare(GRAPH, TRAIN).wavelets
+    w = wv.with_weights(start, plain().weights)
+    assert_allclose(w.statistics.atom_norm, plain().statistics.atom_norm, rtol=1e-4)
+    assert rmse(wv.denoise(w, NOISY, 2.0)) < 0.85 * rmse(NOISY)
+    holed = np.where(np.random.default_rng(0).random(TRAIN.shape) < 0.02, np.nan, TRAIN)
+    holed[3, 4] = 9999.9
+    w = wv.calibrate(w, holed)
+    assert_allclose(rmse(wv.denoise(w, NOISY, 2.0)), rmse(wv.denoise(plain(), NOISY, 2.0)), 0.02)
 
 
 def test_the_lasso_agrees_with_scikit_learn():

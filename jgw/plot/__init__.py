@@ -1,5 +1,6 @@
 """Plots. Each takes ``ax=``, draws on a new figure without it, and returns the axes."""
 
+from jgw.plot.doubts import suspects, uncertainty
 from jgw.plot.filters import feature_maps, footprint, pooling, response
 from jgw.plot.multiscale import basis_function, error_curves, partition
 from jgw.plot.patterns import basins, classes, embedding, images
@@ -18,4 +19,6 @@ __all__ = [
     "pooling",
     "response",
     "signal",
+    "suspects",
+    "uncertainty",
 ]

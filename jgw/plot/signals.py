@@ -47,13 +47,7 @@ def signal(
         **style: passed to matplotlib, such as ``cmap``, ``vmin`` and ``vmax``.
     """
     require_graph(graph)
-    values = (
-        np.zeros(graph.n_vertices)
-        if signal is None
-        else real(align(graph, signal, name="signal"), "signal")
-    )
-    if values.ndim != 1:
-        raise ValueError(f"signal has shape {values.shape}; pick one signal to draw.")
+    values = np.zeros(graph.n_vertices) if signal is None else one_signal(graph, signal)
     if centered:
         style = {"cmap": "RdBu_r", "norm": CenteredNorm()} | style
     ax, points = axes(ax), layout(graph)
@@ -66,6 +60,14 @@ def signal(
     if colorbar and signal is not None:
         ax.figure.colorbar(drawn, cax=ax.inset_axes((1.02, 0.1, 0.03, 0.8)))
     return ax
+
+
+def one_signal(graph: Graph, signal: Data) -> np.ndarray:
+    """``(n_vertices,)`` the values of an array or of labelled data."""
+    values = real(align(graph, signal, name="signal"), "signal")
+    if values.ndim != 1:
+        raise ValueError(f"signal has shape {values.shape}; pick one signal to draw.")
+    return values
 
 
 def axes(ax: Axes | None) -> Axes:

@@ -72,7 +72,9 @@ def denoise(
         threshold = in_range(threshold, "threshold", 0)
     signal = finite_signal(w, signal)
     clean, converged = _denoise(w, signal, per_signal(sigma, signal), threshold, rule)
-    return solved(clean, converged, "the wavelets are nearly dependent, so train them with a larger ridge")
+    return solved(
+        clean, converged, "the wavelets are nearly dependent, so train them with a larger ridge"
+    )
 
 
 def noise_level(w: Wavelets, signal: ArrayLike) -> jax.Array:

@@ -1,24 +1,25 @@
 from functools import partial
 
+import jax
+import jax.numpy as jnp
 import numpy as np
 
 from jgw import wavelets as wv
-from jgw.wavelets.learning.statistics import calibrate
 from tests.graphs import random_graph
 
 
 def case(function):
     def build():
         rng = np.random.default_rng(0)
-        problem = wv.prepare(random_graph(1, 16), rng.normal(size=(3, 16)))
+        problem = wv.prepare(random_graph(1, 16), rng.normal(size=(12, 16)))
         new = wv.Weights(*0.05 * rng.normal(size=(2, len(problem.wavelets.links.detail))))
-        w = calibrate(wv.with_weights(problem.wavelets, new), problem.data)
-        return function, w, rng.normal(size=16)
+        return function, wv.with_weights(problem.wavelets, new), rng.normal(size=16)
 
     return build
 
 
 MISSING = np.arange(16) % 3 == 0
+OTHERS = np.random.default_rng(1).normal(size=(7, 16))
 FUNCTIONS = {
     "analysis": wv.analysis,
     "synthesis": wv.synthesis,
@@ -31,6 +32,11 @@ FUNCTIONS = {
     "denoise soft": partial(wv.denoise, sigma=0.5, rule="soft"),
     "noise_level": wv.noise_level,
     "inpaint": partial(wv.inpaint, missing=MISSING),
-    "inpaint lasso": partial(wv.inpaint, missing=MISSING, method="lasso", max_iter=20),
+    "inpaint lasso": partial(wv.inpaint, missing=MISSING, method="lasso", penalty=0.3, max_iter=80),
+    "interval": lambda w, x: jnp.stack(wv.interval(w, x, missing=MISSING, sigma=0.3)),
+    "sample": partial(wv.sample, key=jax.random.PRNGKey(0), n=2, missing=MISSING),
+    "surprise": lambda w, x: wv.surprise(w, x, missing=MISSING)[~MISSING],
+    "log_prob": wv.log_prob,
+    "calibrate": lambda w, x: wv.log_prob(wv.calibrate(w, OTHERS + x[None] * OTHERS[::-1]), x),
 }
 CASES = {name: case(function) for name, function in FUNCTIONS.items()}

@@ -27,10 +27,10 @@ __all__ = ["MAX_ITER", "Readings", "condition"]
 MAX_ITER = 500  # a hole of 70,000 vertices takes under a quarter of these
 SPARSE = 0.12  # the share of readings at which the two forms take equally many iterations
 
-# The solver's error is measured against what is unknown anyway. It may be this fraction of the
-# posterior's deviation on average, and `TOTAL_ERROR` deviations if it lies in one direction alone.
-MEAN_ERROR = 0.03
-TOTAL_ERROR = 0.5
+# The solver's error is measured in the posterior's deviations, as it adds to what is unknown anyway.
+MEAN_ERROR = 0.03  # on average over the unknowns
+TOTAL_ERROR = 0.5  # if it lay in one direction alone, as it may in a large hole
+SMALL_GRAPH = 4096  # vertices, below which iterations are cheap and the total shrinks with the size
 DERIVATIVE_ERROR = 3e-4  # relative, as a derivative has no posterior
 DOUBLE_PRECISION = 1e-7  # what is left of each of those in float64, as far as `MAX_ITER` allows
 
@@ -135,7 +135,8 @@ def _solve(
         start, energy = jnp.where(sparse, 0, y), (y * pull).sum(axis=0)
         right = jnp.where(sparse, y, jnp.where(unknown, -pull, 0))
         n_doubts = jnp.maximum(jnp.minimum(n_seen, readings.free.sum(axis=0)), 1)
-        share = jnp.minimum(MEAN_ERROR**2 * n_doubts, TOTAL_ERROR**2) / jnp.maximum(n_seen, 1)
+        total = TOTAL_ERROR**2 * min(len(y) / SMALL_GRAPH, 1)
+        share = jnp.minimum(MEAN_ERROR**2 * n_doubts, total) / jnp.maximum(n_seen, 1)
 
     def allowed(gained: jax.Array) -> jax.Array:
         # Both forms approach yᵀ (K + n)⁻¹ y, the number of readings times the true scale².

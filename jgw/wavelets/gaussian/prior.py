@@ -19,7 +19,7 @@ OTHER_UNIT = 4.0
 FEW_READINGS = 4
 # A signal that departs from the mean pattern by this many times the usual variance is not one that
 # the learned covariance knows of, as when all the training signals were alike.
-UNFAMILIAR = 6
+UNFAMILIAR = 4
 LEAST_SIGNAL = 0.05  # of the readings' variance, however much of it the noise could explain
 
 

@@ -25,7 +25,9 @@ LEVEL_WORTH = 16  # signals, for which the variances of a coefficient's whole le
 FLOOR = 0.3  # of the finest details' energy, added to all as white noise: some are small by chance
 # Weights that were fitted to few signals predict those too well, so the smooth prior takes over.
 HALF_TRUST = 10  # signals, at which the two count alike
-TRUST_POWER = 4  # so that the prior is gone at a hundred, and very smooth signals may be
+TRUST_POWER = 4  # steep, as the overfit ends once the signals outnumber a detail's links
+OVERFIT = 8  # the most by which a dozen or more understate a variance: they may be very smooth
+LIKENESS_POWER = 16  # of a correlation: two signals count as one only if they are nearly the same
 AMPLITUDE_SPREAD = 0.5  # how much the strength of the mean's pattern varies between signals
 
 SIGNALS_A_FACTOR = 6
@@ -63,7 +65,7 @@ def measure(w: Wavelets, smooth: jax.Array, signals: jax.Array) -> Statistics:
     ``smooth`` holds the smooth prior's variances. A signal with a NaN does not count, nor does a
     constant one.
     """
-    norm, gain = w.statistics.atom_norm**2, w.statistics.noise_gain**2
+    norm = w.statistics.atom_norm**2
     complete = ~jnp.isnan(signals).any(axis=1, keepdims=True)
     signals = jnp.where(complete, signals, 0).astype(norm.dtype)
     level = signals.mean(axis=1, keepdims=True)
@@ -77,12 +79,7 @@ def measure(w: Wavelets, smooth: jax.Array, signals: jax.Array) -> Statistics:
 
     mean = coeffs.sum(axis=0) / jnp.maximum(n, 1)
     residuals = (counts * (coeffs - mean[None])).at[:, 0].set(0)
-    scatter = (residuals**2).sum(axis=0)
-    by_level = smooth * level_sums(w, scatter * norm) / level_sums(w, smooth * norm)
-    variance = (scatter + LEVEL_WORTH * by_level / jnp.maximum(n, 1)) / (n + LEVEL_WORTH)
-    variance += FLOOR * gain * (variance * norm)[(0, *w.sizes)[-2] :].mean() + TINY
-    loadings = _loadings(residuals, variance, norm, n)
-    own = jnp.maximum(variance - (loadings**2).sum(axis=0), OWN_SHARE * variance)
+    own, loadings, n_distinct = _covariance(w, residuals, smooth, n)
 
     reach = reach.max(axis=0, initial=0)
     w = _with(
@@ -93,8 +90,8 @@ def measure(w: Wavelets, smooth: jax.Array, signals: jax.Array) -> Statistics:
         reach=jnp.maximum(reach, reach.mean()),
     )
     # A heavy-tailed detail is mostly smaller than its variance suggests, and its mean size tells.
-    usually = jnp.pi / 2 * abs(residuals).sum(axis=0) ** 2 / (n * scatter + TINY)
-    w = _steadied(_with(w, grain=_grain(w, usually * own)), own, loadings, smooth, n)
+    usually = jnp.pi / 2 * abs(residuals).sum(axis=0) ** 2 / (n * (residuals**2).sum(axis=0) + TINY)
+    w = _steadied(_with(w, grain=_grain(w, usually * own)), own, loadings, smooth, n_distinct)
     usable = jnp.where(complete, signals, offset)
     return w.statistics._replace(centre=centring.choose(w, w.statistics.atom_norm, usable))
 
@@ -125,7 +122,8 @@ def _steadied(
     """
     norm = w.statistics.atom_norm**2
     trust = 1 - 1 / (1 + (n_signals / HALF_TRUST) ** TRUST_POWER)
-    variance = trust * own + (1 - trust) * smooth
+    least = (1 - trust) ** TRUST_POWER * smooth
+    variance = trust * own + (1 - trust) * jnp.clip(OVERFIT * own, least, smooth)
     pattern = AMPLITUDE_SPREAD * w.statistics.mean.at[0].set(0) / w.statistics.unit
     w = _with(
         w,
@@ -143,7 +141,9 @@ def assemble(w: Wavelets, variances: jax.Array, loadings: jax.Array) -> Wavelets
     """
     spread = jnp.sqrt(variances.at[:, 0].set(1))  # a signal's own readings set its level
     factors = loadings[:-1] / spread[:1]
-    factors = jnp.vstack([dot(_eigen(factors)[1].T, factors), loadings[-1:] / spread[1:]])
+    factors = jnp.vstack(
+        [dot(_eigen(dot(factors, factors.T))[1].T, factors), loadings[-1:] / spread[1:]]
+    )
     factors *= jax.lax.rsqrt(1 + (factors**2).sum(axis=1, keepdims=True) / MAX_STRENGTH)
     w = _with(w, spread=spread, factors=factors)
 
@@ -169,26 +169,49 @@ def _from_scratch(w: Wavelets, prior: jax.Array, signals: jax.Array) -> Statisti
     return measure(w, smooth / _energy(smooth, norm), signals)
 
 
-def _loadings(
-    residuals: jax.Array, variance: jax.Array, norm: jax.Array, n: jax.Array
-) -> jax.Array:
-    """The leading principal components, less what chance would give (Tipping and Bishop 1999)."""
-    total, size = residuals.shape
+def _covariance(
+    w: Wavelets, residuals: jax.Array, smooth: jax.Array, n: jax.Array
+) -> tuple[jax.Array, jax.Array, jax.Array]:
+    """Variances and loadings for ``n`` residuals and rows of zeros, and how many are distinct.
+
+    The loadings are the leading principal components, less what chance would give (Tipping and
+    Bishop 1999).
+    """
+    norm, gain, (total, size) = (
+        w.statistics.atom_norm**2,
+        w.statistics.noise_gain**2,
+        residuals.shape,
+    )
+    plain = (residuals**2).sum(axis=0) / jnp.maximum(n, 1)
+    by_level = smooth * level_sums(w, plain * norm) / level_sums(w, smooth * norm)
+    floor = FLOOR * gain * (plain * norm)[(0, *w.sizes)[-2] :].mean() + TINY
+
+    def variance(count: jax.Array) -> jax.Array:
+        return (count * plain + LEVEL_WORTH * by_level) / (count + LEVEL_WORTH) + floor
+
+    sample = residuals[np.linspace(0, total - 1, min(total, FACTOR_SIGNALS)).astype(int)]
+    bias = (variance(n) * norm / _energy(variance(n), norm)) ** COARSE_BIAS
+    weighted = sample * jnp.sqrt(bias / variance(n))[None]
+    gram, stride = dot(weighted, weighted.T), total / max(len(sample), 1)
+    lengths = jnp.sqrt(gram.diagonal() + TINY)
+    copies = ((gram / jnp.outer(lengths, lengths)) ** LIKENESS_POWER).sum(axis=1)
+    distinct = jnp.minimum(n, 1 + (1 / jnp.maximum(copies, 1)).sum())
+
     rank = min(total // SIGNALS_A_FACTOR, size // 4, MAX_FACTORS, MAX_FACTOR_ENTRIES // size)
     if not rank:
-        return residuals[:0]
-    sample = residuals[np.linspace(0, total - 1, min(total, FACTOR_SIGNALS)).astype(int)]
-    energy = variance * norm / _energy(variance, norm)
-    values, vectors = _eigen(sample * jnp.sqrt(energy**COARSE_BIAS / variance)[None])
-    believed = (1 - values[-rank - 1] / values[-rank:]) * n / (n + FACTOR_WORTH)
-    share = believed * total / len(sample) / (n + LEVEL_WORTH)
-    return root(jnp.maximum(share, 0))[:, None] * dot(vectors[:, -rank:].T, sample)
+        return variance(distinct), residuals[:0], distinct
+    values, vectors = _eigen(gram)
+    believed = (1 - values[-rank - 1] / values[-rank:]) * distinct / (distinct + FACTOR_WORTH)
+    share = believed * distinct / (distinct + LEVEL_WORTH) * stride / jnp.maximum(n, 1)
+    loadings = root(jnp.maximum(share, 0))[:, None] * dot(vectors[:, -rank:].T, sample)
+    own = variance(distinct) - (loadings**2).sum(axis=0)
+    return jnp.maximum(own, OWN_SHARE * variance(distinct)), loadings, distinct
 
 
-def _eigen(rows: jax.Array) -> tuple[jax.Array, jax.Array]:
-    """Of ``rows rowsᵀ``, with its eigenvalues set a little apart so that it has a derivative."""
-    apart = jnp.linspace(1, 2, len(rows), dtype=rows.dtype) * jnp.finfo(rows.dtype).eps
-    return jnp.linalg.eigh(dot(rows, rows.T) + jnp.diag(apart))
+def _eigen(gram: jax.Array) -> tuple[jax.Array, jax.Array]:
+    """Eigenpairs, with the eigenvalues set a little apart so that they have a derivative."""
+    apart = jnp.linspace(1, 2, len(gram), dtype=gram.dtype) * jnp.finfo(gram.dtype).eps
+    return jnp.linalg.eigh(gram + jnp.diag(apart))
 
 
 def _energy(variance: jax.Array, norm: jax.Array) -> jax.Array:
