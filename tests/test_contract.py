@@ -14,6 +14,8 @@ import jgw
 from tests import contracts
 from tests.compiling import compilations
 
+pytestmark = pytest.mark.tiny
+
 CASES = {
     f"{module.name}.{name}": case
     for module in pkgutil.iter_modules(contracts.__path__)

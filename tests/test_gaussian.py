@@ -18,6 +18,8 @@ from jgw.wavelets.gaussian.prior import prior_for
 from tests.graphs import random_graph
 from tests.reference import lifting_matrices
 
+pytestmark = pytest.mark.tiny
+
 N = 36
 GRAPH = random_graph(2, N)
 _rng = np.random.default_rng(0)
@@ -80,7 +82,7 @@ def test_single_precision_is_within_a_twentieth_of_a_deviation(form):
         single = np.asarray(wv.inpaint(model(), np.float32(x)))
         mean, covariance, _ = posterior(model(), x[0])
     assert single.dtype == np.float32
-    assert (abs(single[0] - mean) < 0.05 * np.sqrt(covariance.diagonal().clip(1e-6))).all()
+    assert (abs(single[0] - mean) / np.sqrt(covariance.diagonal().clip(1e-6))).max() < 0.05
 
 
 @pytest.mark.parametrize("count", [N, *COUNTS.values()])
@@ -170,7 +172,8 @@ def test_wieners_rule_allows_for_the_overlap(x64, monkeypatch):
     w, x = model(), jax.numpy.array(X[:2])  # a shape of its own, so that it is traced anew
     prior = prior_for(w, x, jax.numpy.full((2, 1), 1.5))
     K = dense(w, level=1e4)[1]
-    for signal, mean, scale, found in zip(x, prior.mean, prior.scale, wv.denoise(w, x, 1.5)):
+    denoised = wv.denoise(w, x, 1.5)
+    for signal, mean, scale, found in zip(x, prior.mean, prior.scale, denoised, strict=True):
         noise = np.linalg.solve(scale**2 * K / 1.5**2 + np.eye(N), signal - mean)
         assert_allclose(found, signal - noise, atol=1e-5)
     jax.clear_caches()

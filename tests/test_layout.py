@@ -19,17 +19,15 @@ BASE = ["_core", "tables", "graph"]
 TRANSFORM = [*BASE, "wavelets.transform", "wavelets.model", "wavelets.multiscale"]
 GAUSSIAN = [*TRANSFORM, "wavelets.gaussian"]
 TASKS = [
-    f"wavelets.{name}"
-    for name in [
-        "arguments",
-        "compression",
-        "denoising",
-        "heavy_tails",
-        "inpainting",
-        "lasso",
-        "uncertainty",
-    ]
+    "arguments",
+    "compression",
+    "denoising",
+    "heavy_tails",
+    "inpainting",
+    "lasso",
+    "uncertainty",
 ]
+TASKS = [f"wavelets.{name}" for name in TASKS]
 ALLOWED = {
     "_core": [],
     "tables": ["_core"],

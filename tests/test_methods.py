@@ -15,6 +15,8 @@ import jgw
 from jgw import basins, embedding, nn, spectral, wavelets
 from tests.compiling import compilations
 
+pytestmark = pytest.mark.tiny
+
 GRAPH = jgw.graph.grid(3, 4)
 X = np.random.default_rng(0).normal(size=(10, 12)).cumsum(axis=1)
 CLASSES = np.array([0, 0, -1, 1] * 3)

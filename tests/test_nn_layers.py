@@ -12,6 +12,8 @@ import jgw
 from jgw import nn, spectral
 from tests.graphs import AWKWARD, random_graph
 
+pytestmark = pytest.mark.tiny
+
 KEY = jax.random.key(0)
 GRAPH = random_graph(3, 16)
 RNG = np.random.default_rng(0)

@@ -8,6 +8,8 @@ from pathlib import Path
 
 import pytest
 
+pytestmark = pytest.mark.tiny
+
 
 @pytest.mark.parametrize(("n_processes", "n_devices"), [(1, 4), (2, 1)])
 def test_results_equal_one_devices(n_processes, n_devices):

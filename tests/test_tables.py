@@ -20,6 +20,8 @@ from jgw import basins, embedding, nn
 from jgw import wavelets as wv
 from jgw.graph import align, from_adjacency, from_edges, from_latlon, from_points, unalign
 
+pytestmark = pytest.mark.tiny
+
 NAMES = list("abcdef")
 ORDER = [2, 0, 5, 3, 1, 4]
 MIXED = [NAMES[i] for i in ORDER]

@@ -55,7 +55,7 @@ def suspects(
     found = np.flatnonzero(abs(scores) > threshold)
     found = found[np.argsort(-abs(scores[found]))]
     points = signals.layout(graph)[found, :2]
-    ax.scatter(*points.T, s=160, facecolors="none", edgecolors="black")
+    ax.scatter(points[:, 0], points[:, 1], s=160, facecolors="none", edgecolors="black")
     for vertex, point in zip(found[:MAX_NAMES], points, strict=False):
         ax.annotate(str(graph.names[vertex]), point, (8, 8), textcoords="offset points", size=8)
     return ax

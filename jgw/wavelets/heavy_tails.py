@@ -31,7 +31,8 @@ def likeliest_noise(y: jax.Array, shape: jax.Array) -> tuple[jax.Array, jax.Arra
     ``shape`` holds the clean details' variances up to one scale a signal.
     """
     y, shape = _sampled(y), _sampled(shape)
-    start = (y**2).mean(axis=1, keepdims=True) / jnp.array([jnp.inf, 4], y.dtype)[:, None, None]
+    guess = (y**2).mean(axis=1, keepdims=True) / 4
+    start = jnp.stack([0 * guess, guess])  # a noise of zero stays so
     scale, noise = jax.vmap(lambda noise: _fit(y, shape, noise, True))(start)
     without, with_noise = jax.vmap(lambda s, n: _mixture(y, s * shape, n)[2].sum(1))(scale, noise)
     return noise[1], (with_noise - without)[:, None]

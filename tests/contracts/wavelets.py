@@ -19,7 +19,7 @@ def case(function):
 
 
 MISSING = np.arange(16) % 3 == 0
-OTHERS = np.random.default_rng(1).normal(size=(7, 16))
+OTHERS = np.random.default_rng(1).normal(size=(7, 16)).astype(np.float32)
 FUNCTIONS = {
     "analysis": wv.analysis,
     "synthesis": wv.synthesis,

@@ -27,7 +27,7 @@ __all__ = ["MAX_ITER", "Readings", "condition"]
 MAX_ITER = 500  # a hole of 70,000 vertices takes under a quarter of these
 SPARSE = 0.12  # the share of readings at which the two forms take equally many iterations
 
-# The solver's error is measured in the posterior's deviations, as it adds to what is unknown anyway.
+# The solver's error is measured in the posterior's deviations, as it adds to what is unknown.
 MEAN_ERROR = 0.03  # on average over the unknowns
 TOTAL_ERROR = 0.5  # if it lay in one direction alone, as it may in a large hole
 SMALL_GRAPH = 4096  # vertices, below which iterations are cheap and the total shrinks with the size

@@ -86,9 +86,7 @@ def prior_for(
     same_unit = (freedom == 0) | (ratio < leeway) & (ratio > 1 / leeway)
     size = jnp.where(same_unit & (w.n_signals > 0), unit / span, deviation)
     scale = root((size**2 + freedom * deviation**2) / (1 + freedom))
-    familiar = clean - shared**2 / _or_one(shown) <= (
-        UNFAMILIAR * freedom * usual * jnp.maximum(size, deviation) ** 2
-    )
+    familiar = clean - shared**2 / _or_one(shown) <= UNFAMILIAR * freedom * usual * deviation**2
     noise = (sigma / span / _or_one(scale)) ** 2
     return Prior(
         mean=origin + span * (level + size * pattern),
