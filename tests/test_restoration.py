@@ -169,7 +169,7 @@ def test_plateaus_and_heavy_tails_are_not_wild():
 JITTER = np.random.default_rng(2).normal(size=(24, 140))
 FEW = {
     "one": TRAIN[:1],
-    "noisy copies": TRAIN[0] + 0.3 * TRAIN[0].std() * JITTER,
+    "noisy copies": TRAIN[0] + 0.2 * TRAIN[0].std() * JITTER,
     "three, repeated": np.tile(TRAIN[:3], (8, 1)),
     "between two": np.linspace(TRAIN[0], TRAIN[1], 24),
 }

@@ -135,7 +135,7 @@ def _solve(
         start, energy = jnp.where(sparse, 0, y), (y * pull).sum(axis=0)
         right = jnp.where(sparse, y, jnp.where(unknown, -pull, 0))
         n_doubts = jnp.maximum(jnp.minimum(n_seen, readings.free.sum(axis=0)), 1)
-        total = TOTAL_ERROR**2 * min(len(y) / SMALL_GRAPH, 1)
+        total = (TOTAL_ERROR * min(len(y) / SMALL_GRAPH, 1)) ** 2
         share = jnp.minimum(MEAN_ERROR**2 * n_doubts, total) / jnp.maximum(n_seen, 1)
 
     def allowed(gained: jax.Array) -> jax.Array:
