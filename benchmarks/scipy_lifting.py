@@ -5,6 +5,7 @@ import scipy.optimize
 import scipy.sparse as sp
 
 from jgw import wavelets
+from jgw.wavelets import compression, pursuit
 
 
 class Level:
@@ -27,6 +28,8 @@ class Level:
         self.indptr = np.searchsorted(self.row, np.arange(n_fine - n + 1))
         self.set_weights(*(np.asarray(part[links], dtype) for part in wavelets.weights(w)))
         self.update = self.update.tocsr()
+        self.transposed = [a.T.tocsr() for a in (self.balance, self.update, self.predict)]
+        self.children = sp.csr_array(self.balance != 0, dtype=dtype)
 
     def set_weights(self, predict: np.ndarray, update: np.ndarray) -> None:
         shape = len(self.parent), self.n
@@ -46,6 +49,13 @@ class Lifting:
         for i in reversed(range(w.n_levels - 1)):
             self.levels.append(Level(w, i, volume, dtype))
             volume = self.levels[-1].volume
+        self.importance, self.norm, centre = (
+            np.asarray(getattr(w.statistics, name), dtype)
+            for name in ("importance", "atom_norm", "centre")
+        )
+        self.pattern = self.analysis(centre[None])[0]
+        self.pattern[0] = 0
+        self.refine = compression.REFINE[w.method]
 
     def analysis(self, signals: np.ndarray) -> np.ndarray:
         a = np.ascontiguousarray(signals.T)[self.vertex]
@@ -68,11 +78,57 @@ class Lifting:
             a -= shift
         return np.ascontiguousarray(x[self.slot].T)
 
-    def compress(self, signals: np.ndarray, importance: np.ndarray, k: int) -> np.ndarray:
-        coeffs = self.analysis(signals)
-        scores = abs(coeffs) * importance
-        scores[:, 0] = np.inf
-        return self.synthesis(coeffs * (scores >= np.partition(scores, -k)[:, -k, None]))
+    def synthesis_transposed(self, signals: np.ndarray) -> np.ndarray:
+        x = np.ascontiguousarray(signals.T)[self.vertex]
+        for level in self.levels:
+            a, d = x[: level.n], x[level.n : level.n + len(level.parent)]
+            balance, update, predict = level.transposed
+            shift = balance @ a
+            a += level.children @ d
+            d -= shift
+            d -= update @ a
+            a += predict @ d
+        return np.ascontiguousarray(x.T)
+
+    def compress(self, signals: np.ndarray, k: int) -> np.ndarray:
+        """The default `wavelets.compress`. Without a centre, it skips the work on one."""
+        coeffs, pattern, norm = self.analysis(signals), self.pattern, self.norm
+        has_centre = pattern.any()
+
+        def fit(target: np.ndarray, weight: np.ndarray) -> np.ndarray:
+            size = weight @ pattern**2
+            return ((weight * target) @ pattern / np.where(size > 0, size, np.inf))[:, None]
+
+        def nearest(target: np.ndarray, guess: np.ndarray | None, rank: np.ndarray) -> list:
+            scores = abs(target if guess is None else target - guess * pattern) * rank
+            scores[:, 0] = np.inf
+            kept = scores >= np.partition(scores, -k)[:, -k, None]
+            if guess is None:
+                amount, chosen = np.zeros_like(target[:, :1]), target * kept
+            else:
+                amount = fit(target, ~kept * norm**2)
+                chosen = np.where(kept, target, amount * pattern)
+            residual = self.synthesis(coeffs - chosen)
+            return [chosen, amount, residual, np.einsum("ij,ij->i", residual, residual)]
+
+        def accept(trial: list) -> np.ndarray:
+            won = trial[-1] < best[-1]
+            for old, new in zip(best, trial, strict=True):
+                old[won] = new[won]
+            return won[:, None]
+
+        best = nearest(coeffs, None, self.importance)
+        if has_centre:
+            departure = norm * abs(coeffs - fit(coeffs, norm[None] ** 2) * pattern)
+            departure[:, 0] = 0
+            weight = norm**2 / (departure + pursuit.FLOOR * departure.mean(1, keepdims=True))
+            accept(nearest(coeffs, fit(coeffs, weight), norm))
+        step = np.full_like(coeffs[:, :1], pursuit.FIRST_STEP)
+        for _ in range(self.refine):
+            target = best[0] + step * self.synthesis_transposed(best[2]) / norm**2
+            won = accept(nearest(target, best[1] if has_centre else None, norm))
+            step *= np.where(won, pursuit.LONGER, pursuit.SHORTER)
+        return self.synthesis(best[0])
 
     def train(self, signals: np.ndarray, targets: np.ndarray) -> None:
         """The paper's recipe with a hand-written gradient, each level down to its target loss."""

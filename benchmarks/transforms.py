@@ -65,8 +65,13 @@ def in_full(name: str, graph: Graph, count: int) -> Iterator[Row]:
     for function in (wavelets.analysis, wavelets.synthesis):
         yield Row(function.__name__, label, partial(function, w, on_device), peers, "eager, PyGSP")
 
-    k, importance = graph.n_vertices // 10, np.asarray(w.statistics.importance)
-    peers = {"SciPy CSR, partition": partial(peer.compress, x, importance, k)}
+    k = graph.n_vertices // 10
+    errors = [
+        wavelets.relative_error(x[:2], y)
+        for y in (peer.compress(x[:2], k), wavelets.compress(w, x[:2]))
+    ]
+    np.testing.assert_allclose(*errors, rtol=0.01)
+    peers = {"SciPy CSR, partition": partial(peer.compress, x, k)}
     yield from modes("compress", label, wavelets.compress, w, on_device, peers)
 
     few, label = on_device[:16], f"{name} × 16"

@@ -58,7 +58,7 @@ def test_wavelets_of_every_version_open(version):
     w, x = saved["wavelets"], saved["signal"]
     assert saved["graph"].labels == tuple("abcdefghijkl")
     assert_allclose(wv.analysis(w, x), saved["coeffs"], atol=1e-5)
-    assert_allclose(wv.decode(w, saved["compact"]), wv.compress(w, x, 0.5), atol=1e-5)
+    assert_allclose(wv.decode(w, saved["compact"]), wv.compress(w, x, 0.5, refine=0), atol=1e-5)
 
 
 def test_a_sweep_problems_and_results_of_version_1_open():

@@ -15,7 +15,8 @@
 | §4.6, point clouds | `jgw.graph.from_points` |
 | §5, sparse reconstruction; the lasso | `compression`; `inpainting` |
 
-`learning.joint`, `denoising` and the default way to inpaint are not in the paper.
+`learning.joint`, `learning.centring`, the refining in `pursuit`, `denoising` and the default way to
+inpaint are not in the paper.
 """
 
 from jgw.wavelets.compression import Compact, compress, decode, encode, error_curve, relative_error

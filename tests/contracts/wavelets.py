@@ -1,5 +1,6 @@
 from functools import partial
 
+import jax.numpy as jnp
 import numpy as np
 
 from jgw import wavelets as wv
@@ -13,6 +14,7 @@ def case(function):
         problem = wv.prepare(random_graph(1, 16), rng.normal(size=(3, 16)))
         new = wv.Weights(*0.05 * rng.normal(size=(2, len(problem.wavelets.links.detail))))
         w = calibrate(wv.with_weights(problem.wavelets, new), problem.data)
+        w = w.replace(statistics=w.statistics._replace(centre=jnp.asarray(rng.normal(size=16))))
         return function, w, rng.normal(size=16)
 
     return build
@@ -26,6 +28,7 @@ FUNCTIONS = {
     "basis functions": lambda w, x: x * (wv.wavelet(w, 3) + wv.scaling_function(w, 2, 1)),
     "compress": partial(wv.compress, keep=0.4),
     "encode": lambda w, x: wv.decode(w, wv.encode(w, x, 0.4, refine=2)),
+    "channels": lambda w, x: wv.decode(w, wv.encode(w, jnp.stack([x, x**2]), 0.4, channels=True)),
     "error_curve": partial(wv.error_curve, keeps=[0.2, 0.5]),
     "denoise": wv.denoise,
     "denoise soft": partial(wv.denoise, sigma=0.5, rule="soft"),
