@@ -2,6 +2,7 @@
 
 import functools
 import itertools
+import types
 
 import jax
 import networkx as nx
@@ -13,7 +14,9 @@ import scipy.optimize
 from numpy.testing import assert_allclose, assert_array_equal
 
 import jgw
+from benchmarks import inputs
 from jgw import wavelets as wv
+from jgw.wavelets.learning import joint
 from jgw.wavelets.learning.training_signals import read_signals
 from tests.graphs import AWKWARD, path, random_graph
 from tests.reference import lifting_matrices
@@ -44,6 +47,27 @@ def test_learning_beats_the_paper_which_beats_haar():
 def test_joint_training_that_does_harm_is_discarded():
     w = wv.fit(GRAPH, TRAIN, steps=100, learning_rate=30.0)
     assert_allclose(wv.weights(w), wv.weights(plain()), atol=1e-5)
+
+
+def test_joint_training_pays_on_a_small_budget(monkeypatch):
+    """Few signals, and the work that a graph of some hundred thousand vertices gets."""
+    graph = inputs.knn(1500)
+    x = inputs.signals(graph, 64)
+    problem = wv.prepare(graph, x[:32])
+    monkeypatch.setattr(joint, "WORK", 3200 * problem.wavelets.n_links)
+    assert error(wv.train(problem), x[32:]) < 0.97 * error(wv.train(problem, steps=0), x[32:])
+
+
+def test_joint_training_runs_on_any_graph_within_its_work():
+    for n_links, n_signals in itertools.product(10 ** np.arange(2, 10), (32, 100, 10**5)):
+        w = types.SimpleNamespace(n_links=n_links, n_levels=10)
+        steps = joint.default_steps(w, n_signals)
+        assert 100 <= steps <= 6000 and joint.default_steps(w, 31) == 0
+        assert steps * joint._batch(w, n_signals) <= max(800, 1.5 * joint.WORK / n_links)
+
+
+def test_a_problem_holds_the_signals_in_their_own_units():
+    assert_allclose(wv.prepare(GRAPH, TRAIN).data.raw, TRAIN, rtol=1e-6)
 
 
 @pytest.mark.parametrize("method", ["adaptive", "paper"])

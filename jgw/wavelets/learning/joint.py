@@ -2,12 +2,16 @@
 
 Each step keeps a random fraction of each signal's coefficients, and lowers the log of the error
 with that choice held fixed. The update is no longer tied to the prediction.
+
+A step costs time and memory in proportion to the links, so a large graph takes fewer and smaller
+batches.
 """
 
 from functools import partial
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 import optax
 from jax.sharding import Mesh
 
@@ -22,18 +26,52 @@ from jgw.wavelets.model import Wavelets
 from jgw.wavelets.transform import plan
 from jgw.wavelets.transform.links import Weights
 
-__all__ = ["STEPS_PER_ROUND", "default_steps", "train_jointly"]
+__all__ = ["STEPS_PER_ROUND", "default_rate", "default_steps", "train_jointly"]
 
 STEPS_PER_ROUND = 100  # between measurements of the atoms' norms
-BATCH = 64
 KEEP = (0.03, 0.22)  # the range of the kept fractions
-_ADAM = optax.adam(1.0, b2=0.99)
+MIN_SIGNALS = 32  # with half as many, held-out signals gain little or nothing
+
+# A *draw* is one new signal in one step. The gain follows their number, and so does the time.
+WORK = 5e9  # draws times links: about half a minute on one core
+MIN_DRAWS = 800  # whatever the work, since fewer only add noise to the weights
+BATCH = (8, 64)  # its range; the least fills a vector register
+MIN_STEPS = 400  # smaller batches keep up this many steps, which gain more from the same draws
+
+RATE = (0.004, 0.02)  # the range of Adam's rate
+RATE_PER_SIGNAL, RATE_PER_DRAW = 5e-5, 2.5e-6  # more of both bear longer steps
+NOVELTY = (0.3, 0.4, 0.2)  # the sizes of the three parts that `_draw` adds to a signal
+FEW_SIGNALS = 150  # the number of signals at which they have those sizes
+MAX_NOVELTY = 2  # the most by which fewer signals enlarge them
+MAX_JUDGES, JUDGED_ENTRIES = 512, 2**24  # bound the signals that compare old and new weights
+
+# The loss is a mean, so its slopes shrink as the graph grows, down past Adam's usual eps.
+_ADAM = optax.adamw(1.0, b2=0.99, eps=1e-12, weight_decay=0.1)
 
 
 def default_steps(w: Wavelets, n_signals: int) -> int:
-    """More steps for more signals, within a fixed amount of work; none if that leaves too few."""
-    steps = min(min(max(4 * n_signals, 1000), 6000), int(8e7 / max(w.n_links, 1)))
-    return steps if steps >= 300 and n_signals >= 100 and w.n_levels > 2 else 0
+    """More steps for more signals and fewer for more links, in whole rounds; 0 for few signals."""
+    if n_signals < MIN_SIGNALS or w.n_levels <= 2:
+        return 0
+    steps = _draws(w, n_signals) / _batch(w, n_signals)
+    return STEPS_PER_ROUND * round(steps / STEPS_PER_ROUND)
+
+
+def default_rate(w: Wavelets, n_signals: int, steps: int) -> float:
+    """Adam's peak rate for a run of ``steps``."""
+    rate = min(RATE_PER_SIGNAL * n_signals, RATE_PER_DRAW * steps * _batch(w, n_signals))
+    return float(np.clip(rate, *RATE))
+
+
+def _draws(w: Wavelets, n_signals: int) -> float:
+    """As many as the signals bear without overfitting, within the limit on work."""
+    full_steps = min(n_signals**2 / 10, np.clip(4 * n_signals, 1000, 6000))
+    return max(MIN_DRAWS, min(BATCH[1] * full_steps, WORK / max(w.n_links, 1)))
+
+
+def _batch(w: Wavelets, n_signals: int) -> int:
+    size = np.clip(_draws(w, n_signals) / MIN_STEPS, *BATCH)
+    return BATCH[0] * int(size / BATCH[0])
 
 
 def train_jointly(
@@ -73,7 +111,8 @@ def _train_rounds(
 ) -> tuple:
     first, stop, n_rounds = span
     signals, prior = (a[:, w.tree.vertex] for a in (standardize(data.raw), data.prior))
-    size = BATCH + -BATCH % (1 if mesh is None else mesh.size)
+    size = _batch(w, len(signals))
+    size += -size % (1 if mesh is None else mesh.size)
 
     def step(i: jax.Array, state: tuple, norms: jax.Array) -> tuple:
         params, moments = state
@@ -82,7 +121,7 @@ def _train_rounds(
         def loss(params: Weights) -> jax.Array:
             return sharding.total(_log_errors, mesh)(w.replace(weights=params), norms, batch) / size
 
-        updates, moments = _ADAM.update(jax.grad(loss)(params), moments)
+        updates, moments = _ADAM.update(jax.grad(loss)(params), moments, params)
         done = i / (n_rounds * STEPS_PER_ROUND)
         rate = (learning_rate * jnp.minimum(20 * done, 1) * (1 - done)).astype(norms.dtype)
         return optax.apply_updates(params, optax.tree.scale(rate, updates)), moments
@@ -106,8 +145,8 @@ def _draw(key: jax.Array, signals: jax.Array, prior: jax.Array, size: int) -> tu
     window, smooth = prior[jax.random.randint(pick_prior, (2, size), 0, len(prior))]
     g, h = jax.random.normal(scale, (2, size, 1), signals.dtype)
     keep = KEEP[0] * (KEEP[1] / KEEP[0]) ** jax.random.uniform(fraction, (size,))
-    novelty = 0.7 * g * (b - c) + 0.4 * window * (d - e) + 0.1 * h * smooth
-    return a + min(1, 150 / len(signals)) ** 0.5 * novelty, keep
+    novelty = NOVELTY[0] * g * (b - c) + NOVELTY[1] * window * (d - e) + NOVELTY[2] * h * smooth
+    return a + min(MAX_NOVELTY, (FEW_SIGNALS / len(signals)) ** 0.5) * novelty, keep
 
 
 def _log_errors(w: Wavelets, norms: jax.Array, batch: tuple) -> jax.Array:
@@ -122,7 +161,8 @@ def _log_errors(w: Wavelets, norms: jax.Array, batch: tuple) -> jax.Array:
 
 @jax.jit
 def _keep_better(w: Wavelets, trained: Weights, signals: jax.Array) -> Wavelets:
-    sample = standardize(signals[:: 1 + len(signals) // 512, w.tree.vertex])
+    limit = max(BATCH[0], min(MAX_JUDGES, JUDGED_ENTRIES // w.n_vertices))
+    sample = standardize(signals[:: -(-len(signals) // limit), w.tree.vertex])
     keep = jnp.geomspace(*KEEP, 7)[jnp.arange(len(sample)) % 7]
 
     def loss(params: Weights) -> jax.Array:

@@ -3,7 +3,6 @@
 from functools import partial
 
 import jax
-import numpy as np
 from jax.sharding import Mesh
 
 from jgw._core import platforms, sharding
@@ -43,9 +42,9 @@ def train(
         ridge: the penalty on the squared weights in the L-BFGS stage: 16, or 0 for the paper.
         smoothing: ε in its soft absolute value ``sqrt(ε + d²)``: 0.01, or 1e-4 for the paper.
         max_iter: the limit on L-BFGS iterations at each level: 100, or 200 for the paper.
-        steps: of joint training, rounded up to hundreds. By default up to 6000, by the amount of
-            data, and none for the paper, under 100 signals or over about 17,000 vertices.
-        learning_rate: of Adam in joint training: 0.003 to 0.02, by the amount of data.
+        steps: of joint training, rounded up to hundreds. By default from 100 to 6000, more for
+            more signals and fewer on a large graph; none for the paper or under 32 signals.
+        learning_rate: of Adam in joint training: 0.004 to 0.02, by the signals and the steps.
         seed: an integer, which draws its batches.
         mesh: split the signals over these devices, as from `jgw.parallel.mesh`.
         progress: show a bar during a long fit. It is silent under a JAX transformation.
@@ -66,8 +65,8 @@ def train(
         scalar(usual.smoothing if smoothing is None else smoothing, "smoothing", strict=True),
         whole(usual.max_iter if max_iter is None else max_iter, "max_iter", 0),
     )
-    if learning_rate is None:  # more signals bear longer steps
-        learning_rate = np.clip(2.5e-5 * n_signals, 0.003, 0.02)
+    if learning_rate is None:
+        learning_rate = joint.default_rate(w, n_signals, n_rounds * joint.STEPS_PER_ROUND)
     args = problem, objective, scalar(learning_rate, "learning_rate"), random_key(seed)
 
     if is_traced(args):
