@@ -106,7 +106,8 @@ def _nearest(
 def _amount(coeffs: jax.Array, pattern: jax.Array, weight: jax.Array) -> jax.Array:
     """The multiple of the pattern that fits best by weighted least squares; 0 if any would do."""
     coeffs, pattern, weight = jax.lax.stop_gradient((coeffs, pattern, weight))
-    overlap, size = ((weight * pattern * a).sum(axis=2, keepdims=True) for a in (coeffs, pattern))
+    dot = partial(jnp.dot, precision="highest")  # on a CPU, several times faster than a sum
+    overlap, size = dot(weight * coeffs, pattern[0].T), dot(weight, pattern[0].T ** 2)
     return _rounded(jnp.where(size > 0, overlap / size, 0), AMOUNT_DIGITS)
 
 
