@@ -43,7 +43,7 @@ RATE_PER_SIGNAL, RATE_PER_DRAW = 5e-5, 2.5e-6  # more of both bear longer steps
 NOVELTY = (0.3, 0.4, 0.2)  # the sizes of the three parts that `_draw` adds to a signal
 FEW_SIGNALS = 150  # the number of signals at which they have those sizes
 MAX_NOVELTY = 2  # the most by which fewer signals enlarge them
-MAX_JUDGES, JUDGED_ENTRIES = 512, 2**24  # bound the signals that compare old and new weights
+MAX_JUDGES, JUDGED_ENTRIES = 512, 2**24  # bound the draws that compare old and new weights
 
 # The loss is a mean, so its slopes shrink as the graph grows, down past Adam's usual eps.
 _ADAM = optax.adamw(1.0, b2=0.99, eps=1e-12, weight_decay=0.1)
@@ -91,7 +91,9 @@ def train_jointly(
             key, w, state, data, learning_rate, (first, first + stride, n_rounds), mesh
         )
         advance(state, stride)
-    return _keep_better(w, state[0], data.raw)
+    unused_key = jax.random.fold_in(key, n_rounds * STEPS_PER_ROUND)
+    best, losses = _keep_better(unused_key, w, state[0], data)
+    return w.replace(weights=best, report=w.report._replace(joint_loss=losses))
 
 
 @jax.jit
@@ -110,7 +112,7 @@ def _train_rounds(
     mesh: Mesh | None,
 ) -> tuple:
     first, stop, n_rounds = span
-    signals, prior = (a[:, w.tree.vertex] for a in (standardize(data.raw), data.prior))
+    signals, prior = _sources(w, data)
     size = _batch(w, len(signals))
     size += -size % (1 if mesh is None else mesh.size)
 
@@ -131,6 +133,11 @@ def _train_rounds(
         return jax.lax.fori_loop(i * STEPS_PER_ROUND, (i + 1) * STEPS_PER_ROUND, steps, state)
 
     return jax.lax.fori_loop(first, stop, one_round, state)
+
+
+def _sources(w: Wavelets, data: TrainingSignals) -> tuple[jax.Array, jax.Array]:
+    """The standardised signals and the prior, ordered as ``tree.vertex``."""
+    return standardize(data.raw)[:, w.tree.vertex], data.prior[:, w.tree.vertex]
 
 
 def _draw(key: jax.Array, signals: jax.Array, prior: jax.Array, size: int) -> tuple:
@@ -160,16 +167,21 @@ def _log_errors(w: Wavelets, norms: jax.Array, batch: tuple) -> jax.Array:
 
 
 @jax.jit
-def _keep_better(w: Wavelets, trained: Weights, signals: jax.Array) -> Wavelets:
-    limit = max(BATCH[0], min(MAX_JUDGES, JUDGED_ENTRIES // w.n_vertices))
-    sample = standardize(signals[:: -(-len(signals) // limit), w.tree.vertex])
-    keep = jnp.geomspace(*KEEP, 7)[jnp.arange(len(sample)) % 7]
+def _keep_better(
+    key: jax.Array, w: Wavelets, trained: Weights, data: TrainingSignals
+) -> tuple[Weights, jax.Array]:
+    """The better of the old and the trained weights, and the losses of both.
+
+    New draws are the judges. The signals themselves, if few, favour the weights that overfit them.
+    """
+    size = max(BATCH[0], min(MAX_JUDGES, JUDGED_ENTRIES // w.n_vertices))
+    judges = _draw(key, *_sources(w, data), size)
 
     def loss(params: Weights) -> jax.Array:
         model = w.replace(weights=params)
-        return _log_errors(model, atom_norms(model), (sample, keep)) / len(sample)
+        return _log_errors(model, atom_norms(model), judges) / size
 
     both = jax.tree.map(lambda *pair: jnp.stack(pair), w.weights, trained)
     losses = jax.lax.map(loss, both)
     best = jax.tree.map(lambda pair: jnp.where(losses[1] < losses[0], pair[1], pair[0]), both)
-    return w.replace(weights=best, report=w.report._replace(joint_loss=losses))
+    return best, losses
