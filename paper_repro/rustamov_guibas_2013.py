@@ -43,10 +43,13 @@ def fit_all(data: SignalSet, args: argparse.Namespace, default: Wavelets | None 
 
 def compressors(data: SignalSet, models: dict) -> dict[str, Callable]:
     """Functions of the signals and the kept fraction."""
+    uncentred = partial(wavelets.compress, models["default"], centre=False)
     return {
         "Fourier": partial(rivals.in_basis, jgw.graph.eigenpairs(data.graph)[1]),
         "PCA": partial(rivals.in_basis, rivals.pca_basis(data.train)),
         **{name: partial(wavelets.compress, w) for name, w in models.items()},
+        "default, refine=0, centre=False": partial(uncentred, refine=0),
+        "default, centre=False": uncentred,
         f"default, refine={REFINE}": partial(wavelets.compress, models["default"], refine=REFINE),
     }
 
