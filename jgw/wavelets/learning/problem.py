@@ -45,9 +45,6 @@ class Problem(PyTree):
     @classmethod
     def from_saved(cls, wavelets: Wavelets, data: dict[str, jax.Array]) -> Self:
         """The inverse of `to_saved`."""
-        if "raw" not in data:  # format version 1 held the signals standardised
-            signals, offset, unit = map(data.pop, ("signals", "offset", "unit"))
-            data["raw"] = offset[..., None, None] + unit[..., None, None] * signals
         return cls(wavelets, TrainingSignals(**data))
 
 

@@ -29,9 +29,7 @@ def calibrate(w: Wavelets, data: TrainingSignals) -> Wavelets:
 @jax.jit
 def _measure(w: Wavelets, data: TrainingSignals) -> Statistics:
     atom_norm, level, n = atom_norms(w), levels(w), len(data.raw)
-    offset, unit = (
-        jnp.median(f(data.raw, 1)) if n else i for i, f in enumerate([jnp.mean, jnp.std])
-    )
+    offset, unit = (jnp.median(a) for a in (data.raw.mean(1), data.raw.std(1))) if n else (0, 1)
     coeffs = analysis(w, jnp.concatenate([standardize(data.raw), data.prior]))
     mean = coeffs[:n].sum(axis=0) / (n + 1)  # one signal says little about the mean
     scatter = ((coeffs[:n] - mean[None]) ** 2).sum(axis=0)
