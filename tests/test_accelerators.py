@@ -85,7 +85,7 @@ def test_gradients_in_the_signal_and_in_the_weights(function, x64):
     w = random_wavelets(1)[0]
     x = RNG.normal(size=(2, w.n_vertices))
     chex.assert_trees_all_close(*on_both(value_and_gradients(partial(function, w)), x), atol=1e-11)
-    of_weights = value_and_gradients(lambda new, x: function(wv.with_weights(w, new), x))
+    of_weights = value_and_gradients(lambda new, x: function(w.reweighted(new), x))
     chex.assert_trees_all_close(*on_both(of_weights, w.weights, x), atol=1e-11)
 
     def of_the_field(w):

@@ -17,7 +17,7 @@ METHODS = ["wavelets", "spectral", "nn", "embedding", "basins"]
 # What each part may import besides itself. The longest matching name decides.
 BASE = ["_core", "tables", "graph"]
 TRANSFORM = [*BASE, "wavelets.transform", "wavelets.model", "wavelets.multiscale"]
-GAUSSIAN = [*TRANSFORM, "wavelets.gaussian"]
+GAUSSIAN = [*TRANSFORM, "wavelets.gaussian", "wavelets.pursuit"]
 TASKS = [
     "arguments",
     "compression",
@@ -37,6 +37,7 @@ ALLOWED = {
     "wavelets.model": [*BASE, "wavelets.transform"],
     "wavelets.multiscale": TRANSFORM,
     "wavelets.gaussian": TRANSFORM,
+    "wavelets.pursuit": TRANSFORM,
     "wavelets.learning": GAUSSIAN,
     **dict.fromkeys(TASKS, (*GAUSSIAN, *TASKS)),
     "wavelets.calibration": [*GAUSSIAN, *TASKS, "wavelets.learning"],

@@ -86,12 +86,14 @@ def test_each_coefficient_knows_its_level_and_region():
 
 def test_the_plan_follows_the_weights():
     w, _, (matrix, _) = random_wavelets(1)
-    haar = w.replace(weights=wv.Weights(*np.zeros((2, w.n_links))))
+    haar = w.reweighted(wv.Weights(*np.zeros((2, w.n_links))))
     assert abs(wv.analysis(haar, np.eye(w.n_vertices)) - matrix.T).max() > 0.05
     assert_allclose(
-        wv.analysis(haar.replace(weights=w.weights), np.eye(w.n_vertices)), matrix.T, atol=1e-5
+        wv.analysis(haar.reweighted(w.weights), np.eye(w.n_vertices)), matrix.T, atol=1e-5
     )
     assert_allclose(np.bincount(w.links.detail, w.weights.predict), 0, atol=1e-6)
+    with pytest.raises(ValueError, match="with_weights"):
+        haar.replace(weights=w.weights)
 
 
 @pytest.mark.parametrize(("side", "typical", "worst"), [(16, 1e-5, 1e-5), (40, 0.01, 0.2)])

@@ -3,6 +3,8 @@
 import jax
 import jax.numpy as jnp
 
+from jgw._core.blocks import anywhere
+
 __all__ = ["largest", "threshold"]
 
 
@@ -19,7 +21,7 @@ def threshold(
 
     def unsettled(state: tuple) -> jax.Array:
         bit, _, count = state
-        return (bit >= max(jnp.finfo(scores.dtype).nmant - n_digits, 0)) & (count > k).any()
+        return (bit >= max(jnp.finfo(scores.dtype).nmant - n_digits, 0)) & anywhere(count > k)
 
     def try_bit(state: tuple) -> tuple:
         bit, found, count = state
@@ -48,4 +50,4 @@ def largest(scores: jax.Array, k: int | jax.Array) -> jax.Array:
         room = k - (scores > cut).sum(axis=1, keepdims=True)
         return (scores > cut) | (tied & (jnp.cumsum(tied, axis=1) <= room))
 
-    return jax.lax.cond((count > k).any(), break_ties, lambda: scores >= cut)
+    return jax.lax.cond(anywhere(count > k), break_ties, lambda: scores >= cut)

@@ -15,8 +15,9 @@
 | §4.6, point clouds | `jgw.graph.from_points` |
 | §5, sparse reconstruction; the lasso | `compression`; `lasso` |
 
-Not in the paper are `learning.joint`, and the statistical model `gaussian` with what rests on it:
-`inpainting`, `denoising`, `uncertainty` and `calibration`.
+Not in the paper are `learning.joint`, `learning.centring`, the refining in `pursuit`, and the
+statistical model `gaussian` with what rests on it: `inpainting`, `denoising`, `uncertainty` and
+`calibration`.
 """
 
 from jgw.wavelets.calibration import calibrate, with_weights

@@ -56,7 +56,7 @@ def with_weights(w: Wavelets, new: Weights) -> Wavelets:
     size_of(w)
     if [jnp.shape(part) for part in new] != [(w.n_links,)] * 2:
         raise ValueError(f"new must be two arrays of shape {(w.n_links,)}, as weights(w).")
-    lifted = w.replace(weights=Weights(*map(jnp.asarray, new)))
+    lifted = w.reweighted(Weights(*map(jnp.asarray, new)))
     return lifted.replace(statistics=_carried(w, lifted))
 
 

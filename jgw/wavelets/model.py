@@ -1,6 +1,7 @@
 """The model: a tree, links between its regions, and the weights on those links."""
 
 import math
+from collections.abc import Callable
 from typing import NamedTuple, Self
 
 import jax
@@ -112,12 +113,17 @@ class Wavelets(PyTree):
         return Transform(self.tree, self.links, self.weights, self.plan)
 
     def replace(self, **changes: Arrays) -> Self:
-        """A copy with some fields changed. The plan follows new weights, the statistics do not."""
-        if changes.keys() & {"tree", "links"}:
-            raise ValueError("the tree and the links of wavelets are fixed; prepare new ones.")
-        if "weights" in changes:
-            changes["weights"], changes["plan"] = place(self.plan, changes["weights"])
+        """A copy with other statistics, or another report."""
+        if changes.keys() & {"tree", "links", "weights"}:
+            raise ValueError(
+                "the tree and the links of wavelets are fixed, and with_weights changes the weights."
+            )
         return super().replace(**changes)
+
+    def reweighted(self, new: Weights) -> Self:
+        """For training: other weights and their plan, but the old statistics, which are stale."""
+        weights, plan = place(self.plan, new)
+        return super().replace(weights=weights, plan=plan)
 
     def __repr__(self) -> str:
         return (
@@ -143,7 +149,7 @@ class Wavelets(PyTree):
     def from_saved(cls, tree: Tree, links: Links, weights: Weights, **rest: Arrays) -> "Wavelets":
         """The inverse of `to_saved`."""
         haar = unlifted(tree, links, rest.pop("method"))
-        lifted = lambda new: haar.replace(weights=new)  # noqa: E731 (rebound below)
+        lifted: Callable = haar.reweighted
         for _ in weights.predict.shape[:-1]:
             lifted = jax.vmap(lifted)
         return lifted(weights).replace(**rest)

@@ -13,7 +13,9 @@ def case(function):
         rng = np.random.default_rng(0)
         problem = wv.prepare(random_graph(1, 16), rng.normal(size=(12, 16)))
         new = wv.Weights(*0.05 * rng.normal(size=(2, len(problem.wavelets.links.detail))))
-        return function, wv.with_weights(problem.wavelets, new), rng.normal(size=16)
+        w = wv.with_weights(problem.wavelets, new)
+        w = w.replace(statistics=w.statistics._replace(centre=jnp.asarray(rng.normal(size=16))))
+        return function, w, rng.normal(size=16)
 
     return build
 
@@ -27,6 +29,7 @@ FUNCTIONS = {
     "basis functions": lambda w, x: x * (wv.wavelet(w, 3) + wv.scaling_function(w, 2, 1)),
     "compress": partial(wv.compress, keep=0.4),
     "encode": lambda w, x: wv.decode(w, wv.encode(w, x, 0.4, refine=2)),
+    "channels": lambda w, x: wv.decode(w, wv.encode(w, jnp.stack([x, x**2]), 0.4, channels=True)),
     "error_curve": partial(wv.error_curve, keeps=[0.2, 0.5]),
     "denoise": wv.denoise,
     "denoise soft": partial(wv.denoise, sigma=0.5, rule="soft"),

@@ -13,7 +13,7 @@ from jgw.wavelets.gaussian.preconditioner import region_sums
 from jgw.wavelets.gaussian.prior import root
 from jgw.wavelets.learning import centring
 from jgw.wavelets.learning.norms import atom_norms, noise_gains, squared_norms
-from jgw.wavelets.learning.training_signals import TrainingSignals
+from jgw.wavelets.learning.training_signals import TrainingSignals, standardize
 from jgw.wavelets.model import Statistics, Wavelets
 from jgw.wavelets.multiscale import analysis, level_sums, levels
 from jgw.wavelets.transform import plan
@@ -69,19 +69,17 @@ def measure(w: Wavelets, smooth: jax.Array, signals: jax.Array) -> Statistics:
     complete = ~jnp.isnan(signals).any(axis=1, keepdims=True)
     signals = jnp.where(complete, signals, 0).astype(norm.dtype)
     level = signals.mean(axis=1, keepdims=True)
-    reach = abs(signals - level)
-    span = jax.lax.stop_gradient(reach.max(axis=1, keepdims=True))
     counts = jnp.ptp(signals, axis=1, keepdims=True) > 0
-    standard = jnp.where(counts, signals - level, 0) / jnp.where(counts, span, 1)
-    deviation = jnp.sqrt(jnp.where(counts, (standard**2).mean(axis=1, keepdims=True), 1))
-    coeffs, n = analysis(w, standard / deviation), counts.sum(dtype=norm.dtype)
-    unit, offset = _median(span * deviation, counts, 1), _median(level, counts, 0)
+    standard, n = counts * standardize(signals), counts.sum(dtype=norm.dtype)
+    deviation = ((signals - level) * standard).mean(axis=1, keepdims=True)
+    unit, offset = _median(deviation, counts, 1), _median(level, counts, 0)
 
+    coeffs = analysis(w, standard)
     mean = coeffs.sum(axis=0) / jnp.maximum(n, 1)
     residuals = (counts * (coeffs - mean[None])).at[:, 0].set(0)
     own, loadings, n_distinct = _covariance(w, residuals, smooth, n)
 
-    reach = reach.max(axis=0, initial=0)
+    reach = abs(signals - level).max(axis=0, initial=0)
     w = _with(
         w,
         mean=(unit * mean).at[0].add(offset),
