@@ -69,13 +69,13 @@ def crps(mean: np.ndarray, deviation: np.ndarray, truth: np.ndarray) -> float:
 
 
 def error_bars(data: SignalSet, w: wavelets.Wavelets, seed: int, grid: int = 7) -> pd.Series:
-    """How often 90% intervals hold hidden values, and the CRPS, on up to 200 test signals.
+    """How often 90% intervals hold hidden values, and the CRPS, on up to 100 test signals.
 
     Kriging takes the nugget and the multiple of its deviations that give the best CRPS on a fifth
     of the hidden values. Those are not scored.
     """
     _, train, test = data
-    test, z = test[:: -(-len(test) // 200)], norm.ppf(0.95)
+    test, z = test[:: -(-len(test) // 100)], norm.ppf(0.95)
     rng, covariance, scores = np.random.default_rng(seed), np.cov(train.T), {}
     for share in (0.3, 0.9):
         chance = rng.random(test.shape) / share

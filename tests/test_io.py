@@ -56,9 +56,14 @@ def test_masked_entries_stay_missing(tmp_path):
 def test_wavelets_of_every_version_open(version):
     saved = jgw.load(SAVED / f"wavelets_v{version}.npz")
     w, x = saved["wavelets"], saved["signal"]
+    rounds = 0 if version == 1 else 3
     assert saved["graph"].labels == tuple("abcdefghijkl")
     assert_allclose(wv.analysis(w, x), saved["coeffs"], atol=1e-5)
-    assert_allclose(wv.decode(w, saved["compact"]), wv.compress(w, x, 0.5, refine=0), atol=1e-5)
+    assert_allclose(
+        wv.decode(w, saved["compact"]), wv.compress(w, x, 0.5, refine=rounds), atol=1e-5
+    )
+    if version > 1:
+        assert_allclose(wv.log_prob(w, x), saved["log_prob"], rtol=1e-5)
 
 
 def test_a_sweep_problems_and_results_of_version_1_open():

@@ -12,7 +12,7 @@ from jgw._core.types import ArrayLike, Scalar
 from jgw.wavelets.arguments import per_signal, solved, with_gaps
 from jgw.wavelets.gaussian.posterior import MAX_ITER, condition
 from jgw.wavelets.gaussian.prior import prior_for
-from jgw.wavelets.lasso import lasso
+from jgw.wavelets.lasso import LASSO_ITER, lasso
 from jgw.wavelets.model import Wavelets
 from jgw.wavelets.multiscale import approximation
 
@@ -42,7 +42,7 @@ def inpaint(
     method: str = "gaussian",
     penalty: Scalar = 0.01,
     max_level: int | None = None,
-    max_iter: int = MAX_ITER,
+    max_iter: int | None = None,
     full_output: bool = False,
 ) -> jax.Array | Inpainted:
     """Fill in the missing vertices of signals ``(..., n_vertices)``, which may differ by signal.
@@ -59,8 +59,8 @@ def inpaint(
             ``"lasso"`` is Rustamov and Guibas's least squares with an L1 penalty.
         penalty: the lasso's, as a fraction of the least one that makes every detail zero.
         max_level: details of finer levels are held at zero. The paper uses 6.
-        max_iter: the limit on the solver's iterations, each about two transforms. Not to converge
-            within it is a ``RuntimeError``, or NaN under a JAX transformation.
+        max_iter: the limit on the solver's iterations, each about two transforms: 500, or 50,000
+            for the lasso. Not to converge is a ``RuntimeError``, or NaN under a transformation.
         full_output: return an `Inpainted`, which flags guesses, and unconverged results instead.
 
     Returns:
@@ -74,6 +74,8 @@ def inpaint(
     one_of(method, "method", ["gaussian", "lasso"])
     signal = with_gaps(w, signal, missing)
     max_level = None if max_level is None else min(whole(max_level, "max_level", 0), w.n_levels - 1)
+    if max_iter is None:
+        max_iter = MAX_ITER if method == "gaussian" else LASSO_ITER
     options = per_signal(sigma, signal), scalar(penalty, "penalty"), max_level
     result = _inpaint(w, signal, *options, method, whole(max_iter, "max_iter", 1), full_output)
     remedy = "raise max_iter, or pass full_output=True to have them as they are"

@@ -116,7 +116,7 @@ class Wavelets(PyTree):
         """A copy with other statistics, or another report."""
         if changes.keys() & {"tree", "links", "weights"}:
             raise ValueError(
-                "the tree and the links of wavelets are fixed, and with_weights changes the weights."
+                "the tree and the links of wavelets are fixed; for weights, use with_weights."
             )
         return super().replace(**changes)
 

@@ -35,7 +35,7 @@ FUNCTIONS = {
     "denoise soft": partial(wv.denoise, sigma=0.5, rule="soft"),
     "noise_level": wv.noise_level,
     "inpaint": partial(wv.inpaint, missing=MISSING),
-    "inpaint lasso": partial(wv.inpaint, missing=MISSING, method="lasso", penalty=0.3, max_iter=80),
+    "inpaint lasso": partial(wv.inpaint, missing=MISSING, method="lasso"),
     "interval": lambda w, x: jnp.stack(wv.interval(w, x, missing=MISSING, sigma=0.3)),
     "sample": partial(wv.sample, key=jax.random.PRNGKey(0), n=2, missing=MISSING),
     "surprise": lambda w, x: wv.surprise(w, x, missing=MISSING)[~MISSING],
