@@ -163,6 +163,7 @@ def test_conjugate_gradients_treat_each_system_alone(x64):
     )
     x = np.linalg.solve(H, right[:, :2])
     assert_allclose(found.result[:, :2], 2 * x, atol=1e-8)
+    assert np.isnan(found.result[:, 2]).all()
     assert_allclose(found.gained[:2], (x * right[:, :2]).sum(0))
 
 

@@ -16,6 +16,7 @@ from tests.test_fit import GRAPH, TEST, TRAIN, plain
 X = TEST[::8]
 NOISY = X + 2 * np.random.default_rng(0).normal(size=X.shape)
 MISSING = np.random.default_rng(1).random(X.shape) < 0.6
+RULES = ["wiener", "hard"]
 MODELS = {
     "trained": plain,
     "smooth": functools.cache(lambda: wv.fit(GRAPH)),
@@ -29,14 +30,14 @@ def rmse(estimate):
 
 @pytest.mark.parametrize(
     "task",
-    [wv.compress, wv.denoise, functools.partial(wv.denoise, sigma=1.0, rule="hard")],
-    ids=["compress", "denoise", "hard"],
+    [wv.compress, wv.denoise, *(functools.partial(wv.denoise, sigma=1.0, rule=r) for r in RULES)],
+    ids=["compress", "blind", *RULES],
 )
 def test_nan_comes_out_as_nan_and_spares_other_signals(task):
     holed = X.copy()
     holed[0, 17] = np.nan
     out = np.asarray(task(plain(), holed))
-    assert np.isnan(out[0, 17])
+    assert np.isnan(out[0]).all()
     assert_array_equal(out[1:], task(plain(), X)[1:])
 
 

@@ -30,7 +30,7 @@ def conjugate_gradients(
 ) -> Solution:
     """Solve ``H x = b`` from zero, along the first axis. It has no derivative.
 
-    A system that is done stays as it is, and one with a NaN is done at once and holds up no other.
+    A system that is done stays as it is, and one with a NaN gives NaN and holds up no other.
 
     Args:
         operator: maps p to ``H p`` and ``R p``. The result is ``R x``, for any linear R.
@@ -66,4 +66,5 @@ def conjugate_gradients(
 
     zeros, none = jnp.zeros_like(right), jnp.zeros_like(right[0])
     start = Solution(zeros, none, none + jnp.inf), right, zeros, none, none + 1
-    return jax.lax.while_loop(unfinished, step, (0, *alike(start)))[1]
+    found = jax.lax.while_loop(unfinished, step, (0, *alike(start)))[1]
+    return found._replace(result=jnp.where(jnp.isnan(found.error)[None], jnp.nan, found.result))
