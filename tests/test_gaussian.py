@@ -15,6 +15,7 @@ from jgw import wavelets as wv
 from jgw._core.linear_solve import conjugate_gradients
 from jgw.wavelets.gaussian.preconditioner import region_sums, rungs, smoother
 from jgw.wavelets.gaussian.prior import prior_for
+from jgw.wavelets.uncertainty import _student
 from tests.graphs import random_graph
 from tests.reference import lifting_matrices
 
@@ -26,6 +27,7 @@ _rng = np.random.default_rng(0)
 SIGNALS = _rng.normal(size=(63, N)).cumsum(1) + 3 * _rng.normal(size=N) + 20
 TRAIN, X = SIGNALS[:60], SIGNALS[60:]
 RANK = _rng.random(X.shape).argsort(1)
+Z80 = scipy.stats.norm.ppf(0.9)
 COUNTS = {"precision form": 25, "covariance form": 4}
 
 
@@ -45,21 +47,25 @@ def dense(w, which=0, level=1.0):
     return A, root @ (np.eye(len(A)) + F.T @ F) @ root.T
 
 
+def freedom(w, x):
+    return 3 * float(w.statistics.trust) + (x == x).sum() - 1
+
+
 def posterior(w, x, sigma=0.0):
-    """Mean, covariance and leave-one-out z-scores of one signal, by kriging."""
+    """The mean and shape of one signal's t posterior, and its leave-one-out scores, by kriging."""
     prior = prior_for(w, jax.numpy.array([x]), jax.numpy.full((1, 1), sigma))
     mean, scale, seen = np.asarray(prior.mean[0]), float(prior.scale[0, 0]), ~np.isnan(x)
     K = scale**2 * dense(w, 0 if prior.readings.familiar[0] else 1)[1]
     y, system = (x - mean)[seen], K[np.ix_(seen, seen)] + sigma**2 * np.eye(seen.sum())
     gain = np.linalg.solve(system, K[seen]).T
-    scores = np.full(len(x), np.nan)
+    scores, worth = np.full(len(x), np.nan), freedom(w, x) - (len(y) - 1)
     for i, vertex in enumerate(np.flatnonzero(seen)):
         rest = np.arange(len(y)) != i
         others = np.linalg.inv(system[np.ix_(rest, rest)])
         variance = system[i, i] - system[i, rest] @ others @ system[i, rest]
-        variance *= (1 + y[rest] @ others @ y[rest]) / rest.sum()
+        variance *= (worth + y[rest] @ others @ y[rest]) / (freedom(w, x) - 1)
         scores[vertex] = (y[i] - system[i, rest] @ others @ y[rest]) / np.sqrt(variance)
-    size = (1 + y @ np.linalg.solve(system, y)) / len(y)
+    size = (worth + y @ np.linalg.solve(system, y)) / freedom(w, x)
     return mean + gain @ y, size * (K - gain @ K[seen]), scores
 
 
@@ -70,7 +76,7 @@ def test_means_and_variances(form, sigma, x64):
     filled, (low, high) = wv.inpaint(w, x, sigma=sigma), wv.interval(w, x, 0.8, sigma=sigma)
     for i, signal in enumerate(x):
         mean, covariance, _ = posterior(w, signal, sigma or 0.0)
-        half = scipy.stats.norm.ppf(0.9) * np.sqrt(covariance.diagonal().clip(0))
+        half = np.sqrt(covariance.diagonal().clip(0)) * _student(Z80, freedom(w, signal))
         assert_allclose(filled[i], mean, atol=1e-6)
         assert_allclose([low[i], high[i]], [mean - half, mean + half], atol=1e-5)
 
@@ -109,7 +115,7 @@ def test_the_log_density_is_students(x64):
     w = model()
     A, K = dense(w, level=np.hypot(1, w.statistics.level_spread))
     mean, unit = np.linalg.solve(A, w.statistics.mean), float(w.statistics.unit)
-    oracle = scipy.stats.multivariate_t(mean, unit**2 * K / 3, df=3)
+    oracle = scipy.stats.multivariate_t(mean, unit**2 * K, df=3)
     assert_allclose(wv.log_prob(w, X), oracle.logpdf(X), rtol=1e-9)
     assert (wv.log_prob(w, X) > wv.log_prob(w, X[:, ::-1])).all()
     assert np.isnan(wv.log_prob(w, np.where(RANK < 35, X, np.nan))).all()
@@ -119,6 +125,7 @@ def test_the_log_density_is_students(x64):
 def test_samples_have_the_posteriors_mean_and_covariance(sigma, x64):
     x = np.where(RANK < 12, X, np.nan)[0]
     mean, covariance, _ = posterior(model(), x, sigma or 0.0)
+    covariance *= scipy.stats.t.var(freedom(model(), x))
     drawn = np.asarray(wv.sample(model(), x, jax.random.key(0), 4000, sigma=sigma))
     deviation = np.sqrt(covariance.diagonal().clip(1e-9))
     assert abs((drawn.mean(0) - mean) / deviation).max() < 0.06
@@ -130,10 +137,17 @@ def test_with_no_reading_the_posterior_is_the_density(x64):
     A, K = dense(w, level=np.hypot(1, w.statistics.level_spread))
     mean = np.linalg.solve(A, w.statistics.mean)
     deviation = float(w.statistics.unit) * np.sqrt(K.diagonal())
-    half = scipy.stats.norm.ppf(0.95) * deviation
-    assert_allclose(wv.interval(w, nothing), [mean - half, mean + half], atol=0.02)
+    half = _student(Z80, 3) * deviation
+    assert_allclose(wv.interval(w, nothing, 0.8), [mean - half, mean + half], atol=0.02)
     drawn = wv.sample(w, nothing, jax.random.key(0), 4000)
-    assert_allclose(drawn.std(0), deviation, rtol=0.05)
+    assert_allclose(np.median(abs(drawn - mean), 0), scipy.stats.t.ppf(0.75, 3) * deviation, 0.08)
+
+
+@pytest.mark.parametrize(("df", "error"), [(3, 0.025), (8, 0.002), (1e6, 1e-5)])
+def test_students_quantile(df, error):
+    for p in 0.6, 0.95, 0.995:
+        found = _student(scipy.stats.norm.ppf(p), df)
+        assert_allclose(found, scipy.stats.t.ppf(p, df), rtol=error * (1 if p == 0.95 else 3))
 
 
 def test_the_stiffness_is_that_of_the_precision(x64):
@@ -169,7 +183,8 @@ def test_conjugate_gradients_treat_each_system_alone(x64):
 
 def test_wieners_rule_allows_for_the_overlap(x64, monkeypatch):
     """With the details' variances held at the model's, denoising is kriging with a nugget."""
-    monkeypatch.setattr(wv.denoising, "clean_variances", lambda y, shape, noise: shape)
+    for name in "local_variances", "effective_variances":
+        monkeypatch.setattr(wv.denoising, name, lambda y, shape, noise: shape)
     w, x = model(), jax.numpy.array(X[:2])  # a shape of its own, so that it is traced anew
     prior = prior_for(w, x, jax.numpy.full((2, 1), 1.5))
     K = dense(w, level=1e4)[1]
@@ -221,7 +236,7 @@ def test_probed_variances_are_close_beyond_the_exact_size():
     w, hidden = wv.calibrate(wv.haar(graph), signals[1:]), rng.random(196) < 0.7
     x = np.where(hidden, np.nan, signals[0])
     _, covariance, scores = posterior(w, x)
-    low, high = wv.interval(w, x, 2 * scipy.stats.norm.cdf(0.5) - 1)
+    low, high = wv.interval(w, x, 2 * scipy.stats.t.cdf(0.5, freedom(w, x)) - 1)
     errors = abs((high - low)[hidden] / np.sqrt(covariance.diagonal()[hidden]) - 1)
     assert errors.mean() < 0.03 and errors.max() < 0.15
     assert_allclose(wv.surprise(w, x), scores, rtol=0.15, atol=0.05)

@@ -22,7 +22,7 @@ from jgw.wavelets.gaussian import operators
 from jgw.wavelets.gaussian.operators import dot
 from jgw.wavelets.gaussian.posterior import DOUBLE_PRECISION, MAX_ITER
 from jgw.wavelets.gaussian.prior import Prior, prior_for, root
-from jgw.wavelets.heavy_tails import clean_variances, likeliest_noise
+from jgw.wavelets.heavy_tails import effective_variances, likeliest_noise, local_variances
 from jgw.wavelets.model import Wavelets, finite_signal
 from jgw.wavelets.multiscale import analysis, analysis_transposed, synthesis
 from jgw.wavelets.transform import plan
@@ -33,6 +33,7 @@ __all__ = ["denoise", "noise_level"]
 # much, with full trust in the training signals and with none, and is not lost in their grain.
 EVIDENCE_TRAINED, EVIDENCE_UNTRAINED = 2, 6
 ABOVE_GRAIN = 0.8
+THRESHOLDS = {"soft": 0.7, "hard": 2.0}  # times the noise's deviation over the signal's
 SOLVER_ERROR = 0.02  # relative to the noise that is removed
 SAFE_SHARE = 1 - 1e-4  # of Woodbury's correction, which rounding must not take past the whole
 
@@ -56,9 +57,8 @@ def denoise(
             estimated from each signal by `noise_level`.
         rule: ``"wiener"`` takes the posterior mean. ``"soft"`` and ``"hard"`` threshold each
             detail's departure from what is expected of it.
-        threshold: for those two, in units of each detail's noise deviation. By default it is the
-            ratio of the noise's deviation to the signal's (Chang, Yu and Vetterli 2000), and for
-            ``"hard"`` twice that.
+        threshold: for those two, in units of each detail's noise deviation. By default it follows
+            the ratio of the noise's deviation to the signal's (Chang, Yu and Vetterli 2000).
 
     Returns:
         The denoised signals, ``(..., n_vertices)``.
@@ -115,7 +115,8 @@ def _blind_noise(w: Wavelets, details: _Details) -> jax.Array:
     noise, evidence = likeliest_noise(details.own, details.shape)
     trust, grain = (a.astype(noise.dtype) for a in (w.statistics.trust, w.statistics.grain))
     doubtful = evidence < trust * EVIDENCE_TRAINED + (1 - trust) * EVIDENCE_UNTRAINED
-    faint = noise < ABOVE_GRAIN * grain * details.prior.standardize(details.prior.size) ** 2
+    size = details.prior.standardize(details.prior.size)  # a stronger signal has a coarser grain
+    faint = noise < ABOVE_GRAIN * grain * jnp.maximum(size, 1) ** 2
     return jnp.where(doubtful | faint, 0, noise)
 
 
@@ -179,7 +180,9 @@ def _denoise(
         details = _details(w, x, sigma)
         prior, y = details.prior, details.y
         noise = _blind_noise(w, details) if sigma is None else prior.readings.noise
-        variance = clean_variances(details.own, details.shape, noise)
+        variance = local_variances(details.own, details.shape, noise)
+        if rule == "wiener":
+            variance = effective_variances(details.own, variance, noise)
         in_use = operators.in_use(w.statistics, prior.readings.familiar).T
         factors = w.statistics.factors[:, 1:].astype(x.dtype)
         rows = _Covariance(variance, details.spread, in_use), y, noise
@@ -187,7 +190,7 @@ def _denoise(
             removed, converged = jax.vmap(partial(_wiener, w, factors))(*rows)
         else:  # the details less the factors' posterior mean
             y = (variance + noise) * jax.vmap(lambda c, y, n: c.inverse(factors, n)(y))(*rows)
-            usual = root(noise / variance) * (2 if rule == "hard" else 1)
+            usual = THRESHOLDS[rule] * root(noise / variance)
             cut = (usual if threshold is None else threshold) * root(noise)
             y = jnp.clip(y, -cut, cut) if rule == "soft" else pass_nan(y * (abs(y) <= cut), cut)
             gain = w.statistics.noise_gain.astype(x.dtype)[None]

@@ -11,7 +11,7 @@ import numpy as np
 
 from jgw._core.types import Arrays
 
-__all__ = ["clean_variances", "likeliest_noise"]
+__all__ = ["effective_variances", "likeliest_noise", "local_variances"]
 
 # The multiples and their chances: one shape for temperatures, traffic and faces.
 MULTIPLES = 0.03, 0.25, 1, 4, 30
@@ -38,8 +38,8 @@ def likeliest_noise(y: jax.Array, shape: jax.Array) -> tuple[jax.Array, jax.Arra
     return noise[1], (with_noise - without)[:, None]
 
 
-def clean_variances(y: jax.Array, shape: jax.Array, noise: jax.Array) -> jax.Array:
-    """The variances with which Wiener's rule gives each clean detail's posterior mean."""
+def local_variances(y: jax.Array, shape: jax.Array, noise: jax.Array) -> jax.Array:
+    """The clean details' variances: ``shape``, scaled to each signal and to each part of it."""
     variance = _fit(_sampled(y), _sampled(shape), noise, False)[0] * shape
 
     # One scoring step on a scale for each window, as far as that has evidence.
@@ -50,11 +50,15 @@ def clean_variances(y: jax.Array, shape: jax.Array, noise: jax.Array) -> jax.Arr
         parts, 0.0, jax.lax.add, (1, 1, WINDOW), (1,) * 3, "SAME"
     )
     variance *= jnp.maximum(1 + excess / (evidence + WINDOW_WORTH), LEAST_LOCAL)
+    return jnp.maximum(variance, y**2 / CAP - noise) + TINY
 
+
+def effective_variances(y: jax.Array, variance: jax.Array, noise: jax.Array) -> jax.Array:
+    """Those with which Wiener's rule gives each clean detail's posterior mean."""
     chances, totals, _ = _mixture(y, variance, noise)
     weights = [chance / total for chance, total in zip(chances, totals, strict=True)]
     multiple = sum(m * weight for m, weight in zip(MULTIPLES, weights, strict=True)) / sum(weights)
-    return jnp.maximum(multiple * variance, y**2 / CAP - noise) + TINY
+    return multiple * variance
 
 
 def _mixture(y: jax.Array, variance: jax.Array, noise: jax.Array) -> tuple[list, list, jax.Array]:

@@ -29,8 +29,11 @@ __all__ = ["interval", "log_prob", "sample", "surprise"]
 
 N_PROBES = 64  # so variances are exact up to this many vertices, and cost this many inpaintings
 PROBE_BLOCK = 16  # of them at a time
+ROUNDING = 1e-6  # of an energy, below which a difference of two is not to be believed
 BLOCK_ENTRIES = 2**19  # of the signals' probes at a time, on a CPU
-FREEDOM = 3  # of the scale's prior: the least whole number at which the scale has a mean
+FREEDOM = (
+    3  # readings, for which the first guess of a scale counts: the fewest that give a variance
+)
 
 
 def interval(
@@ -122,14 +125,20 @@ class _Posterior(NamedTuple):
     prior: Prior
     z: jax.Array
     pull: jax.Array  # Q z, which at the readings is (K + n)⁻¹ y
-    energy: jax.Array  # (n_signals, 1) yᵀ (K + n)⁻¹ y, plus 1 for the first guess of the scale
+    energy: jax.Array  # (n_signals, 1) yᵀ (K + n)⁻¹ y
     n_seen: jax.Array  # (n_signals, 1)
+    guess_worth: jax.Array  # (n_signals, 1) the readings for which the prior's scale counts
     converged: jax.Array
 
     @property
+    def freedom(self) -> jax.Array:
+        """That of Student's t, which an unknown scale leads to. The level took one reading."""
+        return self.guess_worth + jnp.maximum(self.n_seen - 1, 0)
+
+    @property
     def variance(self) -> jax.Array:
-        """The square of each signal's scale. Its level took one reading, and the guess adds one."""
-        return self.energy / jnp.maximum(self.n_seen, 1)
+        """The square of each signal's scale."""
+        return (self.guess_worth + self.energy) / self.freedom
 
     def level_spread(self, w: Wavelets) -> jax.Array:
         """The deviation of the level of a signal that has no reading to set it."""
@@ -146,9 +155,10 @@ def _posterior(w: Wavelets, x: jax.Array, sigma: jax.Array | None, max_iter: int
     readings, y = prior.readings, prior.departure
     z, converged = condition(w, readings, y, max_iter)
     pull = precision(w, readings.familiar, z)
-    energy = 1 + (z * pull + readings.weight * (z - y) ** 2).sum(axis=1, keepdims=True)
+    energy = (z * pull + readings.weight * (z - y) ** 2).sum(axis=1, keepdims=True)
     count = readings.seen.sum(axis=1, keepdims=True, dtype=x.dtype)
-    return _Posterior(prior, z, pull, energy, count, converged)
+    worth = jnp.clip(FREEDOM + 1 - count, FREEDOM * w.statistics.trust.astype(x.dtype), FREEDOM)
+    return _Posterior(prior, z, pull, energy, count, worth, converged)
 
 
 def _errors(
@@ -194,6 +204,14 @@ def _variances(
     return local + rest, diagonal * pull / force, converged
 
 
+def _student(normal: jax.Array, freedom: jax.Array) -> jax.Array:
+    """The quantile of Student's t that matches a normal one.
+
+    At 90% it is 2.4% short for 3 degrees of freedom, and within 0.2% from 8 on.
+    """
+    return root(freedom * jnp.expm1(normal**2 * (freedom - 1.5) / (freedom - 1) ** 2))
+
+
 def _in_blocks(function: Callable, x: jax.Array, *rest: Arrays) -> tuple:
     """``function`` of a few signals at a time, each with a block of probes."""
     work = PROBE_BLOCK * x.shape[1]
@@ -205,12 +223,12 @@ def _interval(
     w: Wavelets, signal: jax.Array, sigma: jax.Array | None, level: Scalar, max_iter: int
 ) -> tuple:
     w, x = alike((w, signal.reshape(-1, w.n_vertices)))
-    multiple = ndtri((1 + jnp.asarray(level, x.dtype)) / 2)
+    normal = ndtri((1 + jnp.asarray(level, x.dtype)) / 2)
 
     def bounds(x: jax.Array, sigma: jax.Array | None = None) -> tuple:
         p = _posterior(w, x, sigma, max_iter)
         variance, _, converged = _variances(w, p.prior.readings, sigma is not None, max_iter)
-        half = multiple * jnp.sqrt(p.variance * variance + p.level_spread(w) ** 2)
+        half = _student(normal, p.freedom) * root(p.variance * variance + p.level_spread(w) ** 2)
         converged &= p.converged
         ends = (p.finish(w, converged, p.prior.restore(p.z + side * half)) for side in (-1, 1))
         return *(jnp.where(p.prior.standing, x, end) for end in ends), converged
@@ -227,12 +245,15 @@ def _sample(
     p = _posterior(w, x, sigma, max_iter)
 
     def draw(key: jax.Array) -> tuple[jax.Array, jax.Array]:
-        of_signal, of_noise, of_level = jax.random.split(key, 3)
+        of_signal, of_noise, of_level, of_scale = jax.random.split(key, 4)
         white = jax.random.normal(of_signal, x.shape, x.dtype)
         noise = 0 * white if sigma is None else jax.random.normal(of_noise, x.shape, x.dtype)
         _, error, converged = _errors(w, p.prior.readings, white, noise, max_iter)
         shift = p.level_spread(w) * jax.random.normal(of_level, p.n_seen.shape, x.dtype)
-        drawn = p.prior.restore(p.z + jnp.sqrt(p.variance) * error + shift)
+        stretch = jax.lax.rsqrt(
+            jax.random.chisquare(of_scale, p.freedom, dtype=x.dtype) / p.freedom
+        )
+        drawn = p.prior.restore(p.z + stretch * (root(p.variance) * error + shift))
         converged &= p.converged
         return jnp.where(p.prior.standing, x, p.finish(w, converged, drawn)), converged
 
@@ -257,7 +278,8 @@ def _surprise(w: Wavelets, signal: jax.Array, max_iter: int) -> tuple[jax.Array,
         )
         score = p.pull / jnp.sqrt(jnp.where(readings.seen, sharpness, 1))
         # A reading has no say in the scale that it is measured by.
-        score /= jnp.sqrt(jnp.maximum(p.energy - score**2, 1) / jnp.maximum(p.n_seen - 1, 1))
+        rest = p.guess_worth + jnp.maximum(p.energy - score**2, ROUNDING * p.energy)
+        score /= jnp.sqrt(jnp.where(rest > 0, rest, 1) / (p.freedom - 1))
         gap = jnp.where(p.prior.wild, x - p.prior.restore(p.z), 0)
         score = jnp.where(
             p.prior.wild, p.prior.standardize(gap) / root(p.variance * variance), score
@@ -281,6 +303,6 @@ def _log_prob(w: Wavelets, signal: jax.Array) -> jax.Array:
         - plan.log_determinant(w.transform).astype(signal.dtype)
     )
     constant = gammaln((FREEDOM + n) / 2) - gammaln(FREEDOM / 2)
-    constant -= n / 2 * jnp.log((FREEDOM - 2) * jnp.pi)
-    density = constant - log_volume - (FREEDOM + n) / 2 * jnp.log1p(energy / (FREEDOM - 2))
+    constant -= n / 2 * jnp.log(FREEDOM * jnp.pi)
+    density = constant - log_volume - (FREEDOM + n) / 2 * jnp.log1p(energy / FREEDOM)
     return density.reshape(signal.shape[:-1])
