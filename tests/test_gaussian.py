@@ -37,12 +37,12 @@ def model():
         return wv.fit(GRAPH, TRAIN, max_iter=10)
 
 
-def dense(w, which=0, level=1.0):
+def dense(w, which=0, level=0.0):
     """The analysis matrix and K, from the paper's equations and the model's statistics."""
     volume = np.asarray(w.tree.volume)[np.argsort(w.tree.vertex)]
     A = lifting_matrices(wv.partition(w), volume, *map(np.asarray, (*w.links, *w.weights)))[0]
     spread, F = np.array(w.statistics.spread[which]), np.asarray(w.statistics.factors)
-    spread[0], F = level, F[-1:] if which else F[:-1]
+    spread[0], F = np.hypot(spread[0], level), F[-1:] if which else F[:-1]
     root = np.linalg.inv(A) * spread
     return A, root @ (np.eye(len(A)) + F.T @ F) @ root.T
 
@@ -113,7 +113,7 @@ def test_the_prior_is_the_training_mean_at_the_readings_level(x64):
 
 def test_the_log_density_is_students(x64):
     w = model()
-    A, K = dense(w, level=np.hypot(1, w.statistics.level_spread))
+    A, K = dense(w, level=w.statistics.level_spread)
     mean, unit = np.linalg.solve(A, w.statistics.mean), float(w.statistics.unit)
     oracle = scipy.stats.multivariate_t(mean, unit**2 * K, df=3)
     assert_allclose(wv.log_prob(w, X), oracle.logpdf(X), rtol=1e-9)
@@ -134,7 +134,7 @@ def test_samples_have_the_posteriors_mean_and_covariance(sigma, x64):
 
 def test_with_no_reading_the_posterior_is_the_density(x64):
     w, nothing = model(), np.full(N, np.nan)
-    A, K = dense(w, level=np.hypot(1, w.statistics.level_spread))
+    A, K = dense(w, level=w.statistics.level_spread)
     mean = np.linalg.solve(A, w.statistics.mean)
     deviation = float(w.statistics.unit) * np.sqrt(K.diagonal())
     half = _student(Z80, 3) * deviation

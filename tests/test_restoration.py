@@ -11,7 +11,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 import jgw
 from jgw import wavelets as wv
 from tests.graphs import disjoint, path
-from tests.test_fit import GRAPH, TEST, TRAIN, plain
+from tests.test_fit import GRAPH, TEMPS, TEST, TRAIN, plain
 
 X = TEST[::8]
 NOISY = X + 2 * np.random.default_rng(0).normal(size=X.shape)
@@ -242,3 +242,38 @@ def test_an_unobserved_component_is_flagged_and_harmless():
     assert_array_equal(np.isfinite(out.signal), out.reached)
     assert_allclose(out.signal[:30], x[:30], atol=0.1)
     assert_allclose(wv.inpaint(w, x, holes), x, atol=0.1)
+
+
+def test_a_run_of_wild_readings_does_not_spread():
+    wild = np.arange(140) < 12
+    dirty = wv.inpaint(plain(), np.where(wild, 9999.9, X), MISSING & ~wild)
+    assert_allclose(dirty[:, 12:], wv.inpaint(plain(), X, MISSING | wild)[:, 12:], atol=1e-3)
+
+
+def test_rain_fills_alike_in_another_unit_and_dry_readings_leave_doubt():
+    rain = (TEMPS - TEMPS.mean(0) - (TEMPS - TEMPS.mean(0)).mean(1, keepdims=True) - 3).clip(0)
+    w, x = wv.calibrate(plain(), rain[:182]), rain[182::8]
+    errors = [np.std(wv.inpaint(w, unit * x, MISSING) / unit - x) for unit in (1, 25.4)]
+    assert_allclose(errors[1], errors[0], rtol=0.05)
+    low, high = wv.interval(w, 0 * x, missing=MISSING)
+    assert (high - low)[MISSING].min() > 0.02
+
+
+def test_fixed_offsets_do_not_widen_the_doubt():
+    offsets = 500 * np.random.default_rng(0).normal(size=140)
+    w = wv.calibrate(plain(), TRAIN + offsets)
+    hidden = np.random.default_rng(0).random(X.shape).argsort(1) > 1
+    assert rmse(wv.inpaint(w, X + offsets, hidden) - offsets) < 1.2 * X.std(1).mean()
+    assert rmse(wv.inpaint(w, 1.8 * (X + offsets), MISSING) / 1.8 - offsets) < 0.6 * X.std(1).mean()
+
+
+def test_heavy_noise_leaves_little_but_the_level():
+    noisy = X + 100 * np.random.default_rng(0).normal(size=X.shape)
+    assert rmse(wv.denoise(plain(), noisy, 100.0)) < 1.3 * np.hypot(100 / 140**0.5, X.std(1).mean())
+
+
+def test_training_ties_an_isolated_vertex_to_the_rest():
+    rng = np.random.default_rng(0)
+    signals = 0.1 * rng.normal(size=(64, 12)) + rng.normal(size=12)
+    w = wv.calibrate(wv.haar(disjoint(path(11), path(1))), signals[1:])
+    assert wv.surprise(w, signals[0] + (np.arange(12) == 11))[11] > 4

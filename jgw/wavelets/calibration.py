@@ -33,7 +33,8 @@ def calibrate(w: Wavelets, signals: ArrayLike) -> Wavelets:
     found = _calibrate(w, x)
     if not len(x) or (not is_traced(found) and found.trust == 0):
         raise ValueError(
-            "signals holds nothing to measure: each is constant, or misses a whole component."
+            "signals holds nothing to measure: each is the same at all vertices, "
+            "or misses a whole component."
         )
     return w.replace(statistics=found, n_signals=len(x))
 

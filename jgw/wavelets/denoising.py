@@ -90,9 +90,8 @@ class _Details(NamedTuple):
 
     prior: Prior
     y: jax.Array  # (n_signals, n_details) less the mean
-    own: jax.Array  # those less the factors
-    shape: jax.Array  # the variances of that
-    spread: jax.Array
+    own: jax.Array  # those less the factors, as if there were no noise
+    spread: jax.Array  # the deviations of that
 
 
 def _details(w: Wavelets, x: jax.Array, sigma: jax.Array | None) -> _Details:
@@ -108,11 +107,11 @@ def _details(w: Wavelets, x: jax.Array, sigma: jax.Array | None) -> _Details:
     own = spread * operators.correlate(w.statistics, familiar, c / spread, -1)
     gain = w.statistics.noise_gain.astype(x.dtype)[:, None]
     c, own, spread = ((a / gain)[1:].T for a in (c, own, spread))
-    return _Details(prior, c, own, spread**2, spread)
+    return _Details(prior, c, own, spread)
 
 
 def _blind_noise(w: Wavelets, details: _Details) -> jax.Array:
-    noise, evidence = likeliest_noise(details.own, details.shape)
+    noise, evidence = likeliest_noise(details.own, details.spread**2)
     trust, grain = (a.astype(noise.dtype) for a in (w.statistics.trust, w.statistics.grain))
     doubtful = evidence < trust * EVIDENCE_TRAINED + (1 - trust) * EVIDENCE_UNTRAINED
     size = details.prior.standardize(details.prior.size)  # a stronger signal has a coarser grain
@@ -180,16 +179,22 @@ def _denoise(
         details = _details(w, x, sigma)
         prior, y = details.prior, details.y
         noise = _blind_noise(w, details) if sigma is None else prior.readings.noise
-        variance = local_variances(details.own, details.shape, noise)
-        if rule == "wiener":
-            variance = effective_variances(details.own, variance, noise)
         in_use = operators.in_use(w.statistics, prior.readings.familiar).T
         factors = w.statistics.factors[:, 1:].astype(x.dtype)
-        rows = _Covariance(variance, details.spread, in_use), y, noise
+
+        def less_factors(variance: jax.Array) -> jax.Array:  # less their posterior mean
+            rows = _Covariance(variance, details.spread, in_use), y, noise
+            return (variance + noise) * jax.vmap(lambda c, y, n: c.inverse(factors, n)(y))(*rows)
+
+        own = less_factors(details.spread**2)
+        variance = local_variances(own, details.spread**2, noise)
         if rule == "wiener":
-            removed, converged = jax.vmap(partial(_wiener, w, factors))(*rows)
-        else:  # the details less the factors' posterior mean
-            y = (variance + noise) * jax.vmap(lambda c, y, n: c.inverse(factors, n)(y))(*rows)
+            covariance = _Covariance(
+                effective_variances(own, variance, noise), details.spread, in_use
+            )
+            removed, converged = jax.vmap(partial(_wiener, w, factors))(covariance, y, noise)
+        else:
+            y = less_factors(variance)
             usual = THRESHOLDS[rule] * root(noise / variance)
             cut = (usual if threshold is None else threshold) * root(noise)
             y = jnp.clip(y, -cut, cut) if rule == "soft" else pass_nan(y * (abs(y) <= cut), cut)

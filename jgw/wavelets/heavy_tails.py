@@ -97,7 +97,8 @@ def _fit(y: jax.Array, shape: jax.Array, noise: jax.Array, blind: bool) -> tuple
         ), None
 
     scale = (y**2).mean(axis=1, keepdims=True) / shape.mean(axis=1, keepdims=True)
-    start = scale, noise + jnp.zeros_like(scale)
+    # Strong noise would hold a high start up for long, so that is at most the prior's own guess.
+    start = scale if blind else jnp.minimum(scale, 1), noise + jnp.zeros_like(scale)
     return jax.lax.scan(update, start, length=NOISE_STEPS if blind else SCALE_STEPS)[0]
 
 

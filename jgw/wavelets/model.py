@@ -57,6 +57,8 @@ class Statistics(NamedTuple):
     """``()`` the median deviation of a training signal."""
     level_spread: jax.Array
     """``()`` the deviation of their means, in that unit."""
+    amplitude_spread: jax.Array
+    """``()`` the relative deviation of the strength of the mean's pattern."""
     departure: jax.Array
     """``()`` the share of a signal's variance that is not the mean's pattern."""
     trust: jax.Array

@@ -294,7 +294,9 @@ def _surprise(w: Wavelets, signal: jax.Array, max_iter: int) -> tuple[jax.Array,
 @jax.jit
 def _log_prob(w: Wavelets, signal: jax.Array) -> jax.Array:
     n, found = w.n_vertices, jax.tree.map(lambda a: a.astype(signal.dtype), w.statistics)
-    found = found._replace(spread=found.spread.at[0, 0].set(jnp.hypot(1, found.level_spread)))
+    found = found._replace(
+        spread=found.spread.at[0, 0].set(jnp.hypot(found.spread[0, 0], found.level_spread))
+    )
     c = (analysis(w, signal.reshape(-1, n)) - found.mean[None]).T / found.unit
     energy = (c * weigh(found, jnp.array([True]), c, -1)).sum(axis=0)
     log_volume = (  # of the square root of K

@@ -8,26 +8,26 @@ import jax.numpy as jnp
 from jgw._core.blocks import anywhere
 from jgw.wavelets.gaussian.posterior import Readings
 from jgw.wavelets.gaussian.wild import wild_readings
-from jgw.wavelets.model import Wavelets
+from jgw.wavelets.model import Statistics, Wavelets
 from jgw.wavelets.multiscale import synthesis
 
 __all__ = ["Prior", "prior_for", "root"]
 
-# A signal whose deviation is further than this factor from the training signals' is taken to be
-# in another unit. The factor widens when there are so few readings that chance could explain it.
-OTHER_UNIT = 4.0
-FEW_READINGS = 4
+# A signal is taken to be in another unit than the training ones if the log of the ratio of their
+# deviations passes this many times its usual spread, plus what chance adds when readings are few.
+OTHER_UNIT, CHANCE = 2.8, 5.5
 # A signal that departs from the mean pattern by this many times the usual variance is not one that
 # the learned covariance knows of, as when all the training signals were alike.
 UNFAMILIAR = 4
-LEAST_SIGNAL = 0.05  # of the readings' variance, however much of it the noise could explain
+LEAST_SIGNAL = 0.05  # of the readings' variance, or a usual signal's if less, that is not noise
+NOISE_MARGIN = 2  # standard errors by which the noise may exceed its variance by chance
 
 
 class Prior(NamedTuple):
     """What is expected of ``(n_signals, n_vertices)`` signals, and how they depart from it."""
 
     mean: jax.Array
-    scale: jax.Array  # (n_signals, 1) a first guess, which is 0 for a constant signal
+    scale: jax.Array  # (n_signals, 1) a first guess
     size: jax.Array  # (n_signals, 1) the training signals' unit, or what stands for it here
     departure: jax.Array  # (x - mean) / scale at the readings that are seen, and 0 elsewhere
     readings: Readings  # a wild one is not seen
@@ -53,51 +53,70 @@ def prior_for(
 ) -> Prior:
     """The prior of signals ``x``, with NaN for missing and noise of deviation ``sigma``.
 
-    Its mean is each component's level, plus the training signals' mean *pattern*.
+    Its mean is the readings' level, plus the training signals' mean *pattern* times a *size*: their
+    unit, or the signal's own deviation if that is far from it.
     """
-    mean, unit, usual = (
-        a.astype(x.dtype) for a in (w.statistics.mean, w.statistics.unit, w.statistics.departure)
-    )
+    known = jax.tree.map(lambda a: a.astype(x.dtype), w.statistics)
     sigma = jnp.zeros_like(x[:, :1]) if sigma is None else sigma
     wild = wild_readings(w, x)
     seen = ~jnp.isnan(x) & ~wild
-    count = seen.sum(axis=1, keepdims=True, dtype=x.dtype)
-    pattern = jnp.broadcast_to(synthesis(w, with_pattern * mean.at[0].set(0) / unit), x.shape)
+    freedom = jnp.maximum(seen.sum(axis=1, keepdims=True, dtype=x.dtype) - 1, 0)
 
-    # Sums of values that are relative to one of the readings lose no digits to an offset.
+    # Measured from the highest reading, in spans of the readings, no sum overflows or loses digits.
     highest = x.max(axis=1, where=seen, keepdims=True, initial=-jnp.inf)
     lowest = x.min(axis=1, where=seen, keepdims=True, initial=jnp.inf)
-    origin = jax.lax.stop_gradient(jnp.where(count > 0, highest, mean[0]))
-    span = jax.lax.stop_gradient(jnp.where(highest > lowest, highest - lowest, unit))
-    values = jnp.where(seen, x - origin, 0) / span
+    origin = jax.lax.stop_gradient(jnp.where(highest >= lowest, highest, known.mean[0]))
+    span = jax.lax.stop_gradient(jnp.where(highest > lowest, highest - lowest, known.unit))
+    values, unit, noise = jnp.where(seen, x - origin, 0) / span, known.unit / span, sigma / span
+
+    pattern = synthesis(w, with_pattern * known.mean.at[0].set(0) / known.unit)[None]
     level, pattern_level, reached = _levels(w, values, jnp.where(seen, pattern, 0), seen)
     values, pattern = jnp.where(seen, values - level, 0), pattern - pattern_level
+    deviation, familiar = _compare(known, values, jnp.where(seen, pattern, 0), freedom, noise, unit)
 
-    # The deviation of the whole signal, from those of its readings and of the pattern there.
-    own, shown, shared = (
-        (a * b).sum(axis=1, keepdims=True, where=seen)
-        for a, b in ((values, values), (pattern, pattern), (values, pattern))
-    )
-    freedom = jnp.maximum(count - 1, 0)
-    clean = jnp.maximum(own - freedom * (sigma / span) ** 2, LEAST_SIGNAL * own)
-    deviation = root(clean / _or_one(shown + freedom * usual))
-    leeway = OTHER_UNIT ** (1 + FEW_READINGS / freedom)
-    ratio = deviation * span / unit
-    same_unit = (freedom == 0) | (ratio < leeway) & (ratio > 1 / leeway)
-    size = jnp.where(same_unit & (w.n_signals > 0), unit / span, deviation)
-    scale = root((size**2 + freedom * deviation**2) / (1 + freedom))
-    familiar = clean - shared**2 / _or_one(shown) <= UNFAMILIAR * freedom * usual * deviation**2
-    noise = (sigma / span / _or_one(scale)) ** 2
+    size = scale = deviation
+    if w.n_signals:
+        leeway = jnp.exp(OTHER_UNIT * known.amplitude_spread + CHANCE / freedom)
+        same_unit = (freedom == 0) | (deviation < leeway * unit) & (deviation > unit / leeway)
+        size = jnp.where(same_unit, unit, deviation)
+        scale = root((size**2 + freedom * deviation**2) / (1 + freedom))
+        scale = jnp.where(scale == 0, unit, scale)  # equal readings do not show that gaps are equal
     return Prior(
         mean=origin + span * (level + size * pattern),
         scale=span * scale,
         size=span * size,
         departure=jnp.where(seen, values - size * pattern, 0) / _or_one(scale),
-        readings=Readings(familiar[:, 0] | (w.n_signals == 0), seen, noise),
+        readings=Readings(familiar | (w.n_signals == 0), seen, (noise / _or_one(scale)) ** 2),
         wild=wild,
         standing=wild | seen & (sigma == 0),
         reached=reached,
     )
+
+
+def _compare(
+    known: Statistics,
+    values: jax.Array,
+    pattern: jax.Array,
+    freedom: jax.Array,
+    noise: jax.Array,
+    unit: jax.Array,
+) -> tuple[jax.Array, jax.Array]:
+    """The deviation of each whole signal, and whether it follows the pattern as closely as usual.
+
+    ``values`` and ``pattern`` are centred on the readings, and zero elsewhere.
+    """
+    own, shown, shared = (
+        (a * b).sum(axis=1, keepdims=True)
+        for a, b in ((values, values), (pattern, pattern), (values, pattern))
+    )
+    expected = shown + freedom * known.departure  # of a signal of deviation 1
+    least = jnp.minimum(LEAST_SIGNAL * own, jnp.where(known.trust > 0, expected * unit**2, jnp.inf))
+    clean = jnp.maximum(own - noise**2 * (freedom + NOISE_MARGIN * jnp.sqrt(2 * freedom)), least)
+    variance = clean / _or_one(expected)
+    familiar = (
+        clean - shared**2 / _or_one(shown) <= UNFAMILIAR * freedom * known.departure * variance
+    )
+    return root(variance), familiar[:, 0]
 
 
 def root(x: jax.Array) -> jax.Array:
@@ -112,16 +131,16 @@ def _or_one(x: jax.Array) -> jax.Array:
 def _levels(
     w: Wavelets, values: jax.Array, pattern: jax.Array, seen: jax.Array
 ) -> tuple[jax.Array, jax.Array, jax.Array]:
-    """The means of both arrays over the readings of each vertex's component, and if it has any.
+    """The means of both arrays over the readings, and whether each vertex's component has any.
 
-    A component with none takes the mean of all the readings.
+    Unless training has shown how the components relate, each with a reading has its own means.
     """
-
     parts = values, pattern, seen.astype(values.dtype)
     totals = [part.sum(axis=1, keepdims=True) for part in parts]
 
     def means(sums: list[jax.Array]) -> tuple:
-        *tops, count = (jnp.where(sums[2] > 0, *pair) for pair in zip(sums, totals, strict=True))
+        apart = (sums[2] > 0) & (w.statistics.trust < 0.5)
+        *tops, count = (jnp.where(apart, *pair) for pair in zip(sums, totals, strict=True))
         found = *(top / _or_one(count) for top in tops), sums[2] > 0
         return tuple(jnp.broadcast_to(each, values.shape) for each in found)
 

@@ -9,17 +9,19 @@ from jgw.wavelets.transform import plan
 __all__ = ["wild_readings"]
 
 SAMPLE = 64  # readings, from all over the graph, that give a signal's median and bulk
-BULK = 0.9  # of them, that are taken to be sound
+BULK = 0.75  # of them, that are taken to be sound
 MIN_READINGS = 4  # with fewer, none can be told from the rest
-FAR = 10  # times the bulk's distance from the median
+FAR = 12  # times the bulk's distance from the median
 BEYOND_TRAINING = 3  # times the furthest that the training signals went, as rain goes far
+GAP = 4  # times the furthest sound reading, as a heavy tail thins out gradually
+N_GAPS = 4  # so a tail may go on for GAP ** N_GAPS times as far as it otherwise could
 
 
 def wild_readings(w: Wavelets, x: jax.Array) -> jax.Array:
     """Which of ``(n_signals, n_vertices)`` readings, with NaN for none, are wild.
 
-    A wild reading is far from the rest of its signal, and from anything in training. Without
-    training signals it must be alone too, since a group may be a true plateau.
+    A wild reading lies far beyond the rest of its signal, and beyond anything in training.
+    Without training signals it must be alone too, since a group may be a true plateau.
     """
     x = jax.lax.stop_gradient(x)
     sample = _sample(x)
@@ -27,21 +29,22 @@ def wild_readings(w: Wavelets, x: jax.Array) -> jax.Array:
     median = _quantile(sample, count, 0.5)
     limit = FAR * _quantile(abs(sample - median), count, BULK)
     limit = jnp.where(count >= MIN_READINGS, limit, jnp.inf)
-    distance, reach = abs(x - median), w.statistics.reach[None]
-    far = (distance > limit) & (distance > BEYOND_TRAINING * reach) & (distance < jnp.inf)
-    if w.n_signals:
-        return far
-    return far & (limit > 0) & (_to_nearest(w, x) > distance / 2)
+    distance = abs(x - median)
+    limit = jnp.maximum(limit, BEYOND_TRAINING * w.statistics.reach[None])
+    ratio, bar = distance / limit, jnp.ones_like(median)
+    for _ in range(N_GAPS):
+        bar = jnp.maximum(bar, GAP * ratio.max(1, where=ratio <= bar, initial=0, keepdims=True))
+    far = (ratio > bar) & (ratio < jnp.inf)
+    return far if w.n_signals else far & (_to_nearest(w, x) > distance / 2)
 
 
 def _sample(x: jax.Array) -> jax.Array:
-    """The first reading in each of up to `SAMPLE` interleaved groups of vertices."""
-    if x.shape[1] <= SAMPLE:
-        return x
-    groups = jnp.pad(x, ((0, 0), (0, -x.shape[1] % SAMPLE)), constant_values=jnp.nan)
-    groups = groups.reshape(len(x), groups.shape[1] // SAMPLE, SAMPLE)
-    place = jnp.where(groups == groups, jnp.arange(groups.shape[1])[None, :, None], x.shape[1])
-    return jnp.take_along_axis(groups, place.min(axis=1, keepdims=True), 1, mode="clip")[:, 0]
+    """The first reading in each of up to `SAMPLE` runs of vertices."""
+    run = -(-x.shape[1] // SAMPLE)
+    runs = jnp.pad(x, ((0, 0), (0, -x.shape[1] % run)), constant_values=jnp.nan)
+    runs = runs.reshape(len(x), runs.shape[1] // run, run)
+    first = jnp.where(runs == runs, jnp.arange(run)[None, None], run - 1).min(2, keepdims=True)
+    return jnp.take_along_axis(runs, first, 2)[..., 0]
 
 
 def _quantile(values: jax.Array, count: jax.Array, fraction: float) -> jax.Array:

@@ -28,7 +28,10 @@ HALF_TRUST = 10  # signals, at which the two count alike
 TRUST_POWER = 4  # steep, as the overfit ends once the signals outnumber a detail's links
 OVERFIT = 8  # the most by which a dozen or more understate a variance: they may be very smooth
 LIKENESS_POWER = 16  # of a correlation: two signals count as one only if they are nearly the same
-AMPLITUDE_SPREAD = 0.5  # how much the strength of the mean's pattern varies between signals
+AMPLITUDE_SPREAD = (
+    0.5  # how much the strength of the mean's pattern varies, unless it is seen not to
+)
+CAUTION = 2  # times the spreads of that strength and of the level, as other seasons will come
 
 SIGNALS_A_FACTOR = 6
 MAX_FACTORS = 64  # twice as many gained under 0.1 dB in denoising faces
@@ -79,12 +82,16 @@ def measure(w: Wavelets, smooth: jax.Array, signals: jax.Array) -> Statistics:
     residuals = (counts * (coeffs - mean[None])).at[:, 0].set(0)
     own, loadings, n_distinct = _covariance(w, residuals, smooth, n)
 
+    def spread_of(gaps: jax.Array) -> jax.Array:
+        return root((counts * (gaps / unit) ** 2).sum() / jnp.maximum(n, 1))
+
     reach = abs(signals - level).max(axis=0, initial=0)
     w = _with(
         w,
         mean=(unit * mean).at[0].add(offset),
         unit=unit,
-        level_spread=root((counts * ((level - offset) / unit) ** 2).sum() / jnp.maximum(n, 1)),
+        level_spread=spread_of(level - offset),
+        amplitude_spread=spread_of(deviation - unit),
         reach=jnp.maximum(reach, reach.mean()),
     )
     # A heavy-tailed detail is mostly smaller than its variance suggests, and its mean size tells.
@@ -105,8 +112,8 @@ def from_moments(w: Wavelets) -> Statistics:
     smooth = jnp.ones_like(own) if w.n_signals else own
     unit = jnp.where((w.n_signals > 0) & (unit > 0), unit, 1)
     reach = zeros + USUAL_REACH * unit * (w.n_signals > 0)
-    w = _with(w, unit=unit, level_spread=jnp.ones_like(unit), reach=reach, centre=zeros)
-    w = _with(w, grain=_grain(w, own))
+    w = _with(w, unit=unit, reach=reach, centre=zeros)
+    w = _with(w, level_spread=unit / unit, amplitude_spread=unit / unit, grain=_grain(w, own))
     count = jnp.array(w.n_signals, norm.dtype)
     return _steadied(w, own, zeros[None][:0], smooth / _energy(smooth, norm), count).statistics
 
@@ -122,14 +129,17 @@ def _steadied(
     trust = 1 - 1 / (1 + (n_signals / HALF_TRUST) ** TRUST_POWER)
     least = (1 - trust) ** TRUST_POWER * smooth
     variance = trust * own + (1 - trust) * jnp.clip(OVERFIT * own, least, smooth)
-    pattern = AMPLITUDE_SPREAD * w.statistics.mean.at[0].set(0) / w.statistics.unit
-    w = _with(
-        w,
-        departure=_energy(variance + (loadings**2).sum(axis=0), norm),
-        trust=trust,
-        grain=trust * w.statistics.grain,
-    )
-    return assemble(w, jnp.stack([variance, smooth]), jnp.vstack([loadings, pattern, pattern]))
+    departure = _energy(variance + (loadings**2).sum(axis=0), norm)
+    seen = jnp.minimum(CAUTION * w.statistics.amplitude_spread, AMPLITUDE_SPREAD)
+    amplitude = AMPLITUDE_SPREAD + (1 - (1 - trust) ** 2) * (seen - AMPLITUDE_SPREAD)
+    grain = trust * w.statistics.grain
+    w = _with(w, departure=departure, amplitude_spread=amplitude, trust=trust, grain=grain)
+
+    # A signal's own readings set its level, so its variance is only that of their error.
+    variance = variance.at[0].set(jnp.minimum(CAUTION**2 * (departure + amplitude**2), 1))
+    pattern = w.statistics.mean.at[0].set(0) / w.statistics.unit
+    loadings = jnp.vstack([loadings, amplitude * pattern, AMPLITUDE_SPREAD * pattern])
+    return assemble(w, jnp.stack([variance, smooth.at[0].set(1)]), loadings)
 
 
 def assemble(w: Wavelets, variances: jax.Array, loadings: jax.Array) -> Wavelets:
@@ -137,7 +147,7 @@ def assemble(w: Wavelets, variances: jax.Array, loadings: jax.Array) -> Wavelets
 
     Each is ``diag(variance) + Lᵀ L``, where L is all but the last of ``loadings``, or the last.
     """
-    spread = jnp.sqrt(variances.at[:, 0].set(1))  # a signal's own readings set its level
+    spread = jnp.sqrt(variances)
     factors = loadings[:-1] / spread[:1]
     factors = jnp.vstack(
         [dot(_eigen(dot(factors, factors.T))[1].T, factors), loadings[-1:] / spread[1:]]
