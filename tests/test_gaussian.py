@@ -186,7 +186,7 @@ def test_wieners_rule_allows_for_the_overlap(x64, monkeypatch):
     for name in "local_variances", "effective_variances":
         monkeypatch.setattr(wv.denoising, name, lambda y, shape, noise: shape)
     w, x = model(), jax.numpy.array(X[:2])  # a shape of its own, so that it is traced anew
-    prior = prior_for(w, x, jax.numpy.full((2, 1), 1.5))
+    prior = prior_for(w, x, jax.numpy.full((2, 1), 1.5), rescale=True)
     K = dense(w, level=1e4)[1]
     denoised = wv.denoise(w, x, 1.5)
     for signal, mean, scale, found in zip(x, prior.mean, prior.scale, denoised, strict=True):

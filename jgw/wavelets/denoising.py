@@ -95,7 +95,7 @@ class _Details(NamedTuple):
 
 
 def _details(w: Wavelets, x: jax.Array, sigma: jax.Array | None) -> _Details:
-    prior = prior_for(w, x, sigma)
+    prior = prior_for(w, x, sigma, rescale=True)
     familiar, y = prior.readings.familiar, jnp.where(jnp.isnan(x), jnp.nan, prior.departure)
 
     def mended() -> jax.Array:  # a wild reading becomes what the others predict
@@ -114,7 +114,7 @@ def _blind_noise(w: Wavelets, details: _Details) -> jax.Array:
     noise, evidence = likeliest_noise(details.own, details.spread**2)
     trust, grain = (a.astype(noise.dtype) for a in (w.statistics.trust, w.statistics.grain))
     doubtful = evidence < trust * EVIDENCE_TRAINED + (1 - trust) * EVIDENCE_UNTRAINED
-    size = details.prior.standardize(details.prior.size)  # a stronger signal has a coarser grain
+    size = details.prior.standardize(details.prior.usual)  # a stronger signal has a coarser grain
     faint = noise < ABOVE_GRAIN * grain * jnp.maximum(size, 1) ** 2
     return jnp.where(doubtful | faint, 0, noise)
 

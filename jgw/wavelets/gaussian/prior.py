@@ -28,7 +28,7 @@ class Prior(NamedTuple):
 
     mean: jax.Array
     scale: jax.Array  # (n_signals, 1) a first guess
-    size: jax.Array  # (n_signals, 1) the training signals' unit, or what stands for it here
+    usual: jax.Array  # (n_signals, 1) the training signals' unit, or what stands for it here
     departure: jax.Array  # (x - mean) / scale at the readings that are seen, and 0 elsewhere
     readings: Readings  # a wild one is not seen
     wild: jax.Array
@@ -49,12 +49,18 @@ class Prior(NamedTuple):
 
 
 def prior_for(
-    w: Wavelets, x: jax.Array, sigma: jax.Array | None, *, with_pattern: bool = True
+    w: Wavelets,
+    x: jax.Array,
+    sigma: jax.Array | None,
+    *,
+    with_pattern: bool = True,
+    rescale: bool = False,
 ) -> Prior:
     """The prior of signals ``x``, with NaN for missing and noise of deviation ``sigma``.
 
     Its mean is the readings' level, plus the training signals' mean *pattern* times a *size*: their
-    unit, or the signal's own deviation if that is far from it.
+    unit, or the signal's own deviation if that is far from it. With ``rescale`` it is always the
+    latter, which a complete signal tells well.
     """
     known = jax.tree.map(lambda a: a.astype(x.dtype), w.statistics)
     sigma = jnp.zeros_like(x[:, :1]) if sigma is None else sigma
@@ -74,17 +80,18 @@ def prior_for(
     values, pattern = jnp.where(seen, values - level, 0), pattern - pattern_level
     deviation, familiar = _compare(known, values, jnp.where(seen, pattern, 0), freedom, noise, unit)
 
-    size = scale = deviation
+    size = scale = usual = deviation
     if w.n_signals:
         leeway = jnp.exp(OTHER_UNIT * known.amplitude_spread + CHANCE / freedom)
         same_unit = (freedom == 0) | (deviation < leeway * unit) & (deviation > unit / leeway)
-        size = jnp.where(same_unit, unit, deviation)
+        usual = jnp.where(same_unit, unit, deviation)
+        size = deviation if rescale else usual
         scale = root((size**2 + freedom * deviation**2) / (1 + freedom))
         scale = jnp.where(scale == 0, unit, scale)  # equal readings do not show that gaps are equal
     return Prior(
         mean=origin + span * (level + size * pattern),
         scale=span * scale,
-        size=span * size,
+        usual=span * usual,
         departure=jnp.where(seen, values - size * pattern, 0) / _or_one(scale),
         readings=Readings(familiar | (w.n_signals == 0), seen, (noise / _or_one(scale)) ** 2),
         wild=wild,
