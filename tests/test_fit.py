@@ -67,7 +67,8 @@ def test_joint_training_runs_on_any_graph_within_its_work():
 
 
 def test_a_problem_holds_the_signals_in_their_own_units():
-    assert_allclose(wv.prepare(GRAPH, TRAIN).data.raw, TRAIN, rtol=1e-6)
+    data = wv.prepare(GRAPH, TRAIN).data
+    assert_allclose(data.centred + data.level, TRAIN, atol=1e-5)
 
 
 @pytest.mark.parametrize("method", ["adaptive", "paper"])

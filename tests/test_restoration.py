@@ -277,3 +277,8 @@ def test_training_ties_an_isolated_vertex_to_the_rest():
     signals = 0.1 * rng.normal(size=(64, 12)) + rng.normal(size=12)
     w = wv.calibrate(wv.haar(disjoint(path(11), path(1))), signals[1:])
     assert wv.surprise(w, signals[0] + (np.arange(12) == 11))[11] > 4
+
+
+def test_a_large_offset_in_the_training_signals_costs_nothing():
+    w = wv.fit(GRAPH, TRAIN + 1e8, steps=0)
+    assert_allclose(rmse(wv.inpaint(w, X, MISSING)), rmse(wv.inpaint(plain(), X, MISSING)), 0.01)

@@ -82,19 +82,12 @@ def _fit(y: jax.Array, shape: jax.Array, noise: jax.Array, blind: bool) -> tuple
         square = jnp.minimum(y**2, CAP * totals[-1])
         seen = [part * (square / total) for part, total in zip(expected, totals, strict=True)]
 
-        def ratio(multiples: tuple, variance: Arrays) -> jax.Array:
-            top, bottom = (
-                (variance * sum(m * part for m, part in zip(multiples, parts, strict=True))).sum(
-                    axis=1, keepdims=True
-                )
-                for parts in (seen, expected)
-            )
-            return top / bottom
+        def ratio(slopes: list[Arrays]) -> jax.Array:  # for a part of the totals with these slopes
+            top, bottom = (sum(map(jnp.multiply, slopes, parts)) for parts in (seen, expected))
+            return jnp.sum(top, axis=1, keepdims=True) / jnp.sum(bottom, axis=1, keepdims=True)
 
-        return (
-            scale * ratio(MULTIPLES, shape),
-            noise * ratio((1,) * 5, 1) if blind else noise,
-        ), None
+        noise = noise * ratio([1] * len(MULTIPLES)) if blind else noise
+        return (scale * ratio([multiple * shape for multiple in MULTIPLES]), noise), None
 
     scale = (y**2).mean(axis=1, keepdims=True) / shape.mean(axis=1, keepdims=True)
     # Strong noise would hold a high start up for long, so that is at most the prior's own guess.

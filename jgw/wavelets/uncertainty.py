@@ -1,12 +1,7 @@
-"""How sure the model is: error bars, samples, and the surprise of readings and of whole signals.
-
-An error of the posterior mean is drawn by taking a signal from the prior, and inpainting it from
-the same vertices (Matheron's rule). Variances are summed over `probes` in place of random draws.
-"""
+"""How sure the model is: error bars, samples, and the surprise of readings and of whole signals."""
 
 from collections.abc import Callable
 from functools import partial
-from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -17,23 +12,18 @@ from jgw._core.checks import require_key, scalar, whole
 from jgw._core.sharding import alike
 from jgw._core.types import ArrayLike, Arrays, Scalar
 from jgw.wavelets.arguments import per_signal, solved, with_gaps
-from jgw.wavelets.gaussian.operators import colour, precision, precision_diagonal, weigh
-from jgw.wavelets.gaussian.posterior import MAX_ITER, Readings, condition
-from jgw.wavelets.gaussian.prior import Prior, prior_for, root
-from jgw.wavelets.gaussian.probes import probes
+from jgw.wavelets.gaussian.doubt import FREEDOM, PROBE_BLOCK, errors, posterior_for, variances
+from jgw.wavelets.gaussian.operators import precision_diagonal, weigh
+from jgw.wavelets.gaussian.posterior import MAX_ITER
+from jgw.wavelets.gaussian.prior import root
 from jgw.wavelets.model import Wavelets, finite_signal
 from jgw.wavelets.multiscale import analysis
 from jgw.wavelets.transform import plan
 
 __all__ = ["interval", "log_prob", "sample", "surprise"]
 
-N_PROBES = 64  # so variances are exact up to this many vertices, and cost this many inpaintings
-PROBE_BLOCK = 16  # of them at a time
 ROUNDING = 1e-6  # of an energy, below which a difference of two is not to be believed
 BLOCK_ENTRIES = 2**19  # of the signals' probes at a time, on a CPU
-FREEDOM = (
-    3  # readings, for which the first guess of a scale counts: the fewest that give a variance
-)
 
 
 def interval(
@@ -119,91 +109,6 @@ def log_prob(w: Wavelets, signal: ArrayLike) -> jax.Array:
     return _log_prob(w, finite_signal(w, signal))
 
 
-class _Posterior(NamedTuple):
-    """The mean, from which variances follow. But for `prior`, it is in units of its scale."""
-
-    prior: Prior
-    z: jax.Array
-    pull: jax.Array  # Q z, which at the readings is (K + n)⁻¹ y
-    energy: jax.Array  # (n_signals, 1) yᵀ (K + n)⁻¹ y
-    n_seen: jax.Array  # (n_signals, 1)
-    guess_worth: jax.Array  # (n_signals, 1) the readings for which the prior's scale counts
-    converged: jax.Array
-
-    @property
-    def freedom(self) -> jax.Array:
-        """That of Student's t, which an unknown scale leads to. The level took one reading."""
-        return self.guess_worth + jnp.maximum(self.n_seen - 1, 0)
-
-    @property
-    def variance(self) -> jax.Array:
-        """The square of each signal's scale."""
-        return (self.guess_worth + self.energy) / self.freedom
-
-    def level_spread(self, w: Wavelets) -> jax.Array:
-        """The deviation of the level of a signal that has no reading to set it."""
-        return (self.n_seen == 0) * w.statistics.level_spread.astype(self.z.dtype)
-
-    def finish(self, w: Wavelets, converged: jax.Array, values: jax.Array) -> jax.Array:
-        """``values``, but NaN where a solve failed, or where nothing tells the level or scale."""
-        valid = self.prior.known(w) & ((self.n_seen > 1) | (w.n_signals > 0)) & converged[:, None]
-        return jnp.where(jnp.broadcast_to(valid, values.shape), values, jnp.nan)
-
-
-def _posterior(w: Wavelets, x: jax.Array, sigma: jax.Array | None, max_iter: int) -> _Posterior:
-    prior = prior_for(w, x, sigma)
-    readings, y = prior.readings, prior.departure
-    z, converged = condition(w, readings, y, max_iter)
-    pull = precision(w, readings.familiar, z)
-    energy = (z * pull + readings.weight * (z - y) ** 2).sum(axis=1, keepdims=True)
-    count = readings.seen.sum(axis=1, keepdims=True, dtype=x.dtype)
-    worth = jnp.clip(FREEDOM + 1 - count, FREEDOM * w.statistics.trust.astype(x.dtype), FREEDOM)
-    return _Posterior(prior, z, pull, energy, count, worth, converged)
-
-
-def _errors(
-    w: Wavelets, readings: Readings, white: jax.Array, noise: jax.Array, max_iter: int
-) -> tuple[jax.Array, jax.Array, jax.Array]:
-    """A signal of the prior, the error of inpainting it from noisy readings, and convergence."""
-    truth = colour(w, readings.familiar, white)
-    y = jnp.where(readings.seen, truth + root(readings.noise) * noise, 0)
-    z, converged = condition(w, readings, y, max_iter)
-    return truth, truth - z, converged
-
-
-def _variances(
-    w: Wavelets, readings: Readings, noisy: bool, max_iter: int
-) -> tuple[jax.Array, jax.Array, jax.Array]:
-    """The posterior's variances, the diagonal of ``(K + n)⁻¹``, and convergence.
-
-    Given all other vertices, one has variance ``1 / H_ii`` with ``H = Q + 1/n``. Only the rest,
-    the variance of its conditional mean, is left to the probes.
-    """
-    n_blocks = -(-min(w.n_vertices, N_PROBES) // PROBE_BLOCK)
-    apply_q = partial(precision, w, readings.familiar)
-    diagonal = precision_diagonal(w, readings.familiar).astype(readings.noise.dtype)
-    local = 1 / (diagonal + readings.weight)
-
-    def of_probe(probe: jax.Array, of_noise: jax.Array) -> tuple[jax.Array, jax.Array]:
-        probe = jnp.broadcast_to(probe.astype(local.dtype), local.shape)
-        truth, error, converged = _errors(
-            w, readings, probe * ~of_noise, probe * of_noise, max_iter
-        )
-        force, left = apply_q(truth), apply_q(error)
-        rest = error - local * (left + readings.weight * error)
-        return jnp.stack([rest, force - left, force]) ** 2, converged
-
-    def add(total: tuple, i: jax.Array) -> tuple[tuple, None]:
-        block = probes(w, N_PROBES, i % n_blocks * PROBE_BLOCK + jnp.arange(PROBE_BLOCK)).T
-        squares, converged = jax.vmap(of_probe, (0, None))(block, i >= n_blocks)
-        return (total[0] + squares.sum(axis=0), total[1] & converged.all(axis=0)), None
-
-    start = jnp.zeros_like(local, shape=(3, *local.shape)), jnp.ones_like(readings.familiar)
-    (rest, pull, force), converged = jax.lax.scan(add, start, jnp.arange((1 + noisy) * n_blocks))[0]
-    # With nothing missing the two sums are equal, so their ratio is free of most of their chance.
-    return local + rest, diagonal * pull / force, converged
-
-
 def _student(normal: jax.Array, freedom: jax.Array) -> jax.Array:
     """The quantile of Student's t that matches a normal one.
 
@@ -226,8 +131,8 @@ def _interval(
     normal = ndtri((1 + jnp.asarray(level, x.dtype)) / 2)
 
     def bounds(x: jax.Array, sigma: jax.Array | None = None) -> tuple:
-        p = _posterior(w, x, sigma, max_iter)
-        variance, _, converged = _variances(w, p.prior.readings, sigma is not None, max_iter)
+        p = posterior_for(w, x, sigma, max_iter)
+        variance, _, converged = variances(w, p.prior.readings, sigma is not None, max_iter)
         half = _student(normal, p.freedom) * root(p.variance * variance + p.level_spread(w) ** 2)
         converged &= p.converged
         ends = (p.finish(w, converged, p.prior.restore(p.z + side * half)) for side in (-1, 1))
@@ -242,13 +147,13 @@ def _sample(
     w: Wavelets, signal: jax.Array, sigma: jax.Array | None, key: jax.Array, n: int, max_iter: int
 ) -> tuple[jax.Array, jax.Array]:
     w, x = alike((w, signal.reshape(-1, w.n_vertices)))
-    p = _posterior(w, x, sigma, max_iter)
+    p = posterior_for(w, x, sigma, max_iter)
 
     def draw(key: jax.Array) -> tuple[jax.Array, jax.Array]:
         of_signal, of_noise, of_level, of_scale = jax.random.split(key, 4)
         white = jax.random.normal(of_signal, x.shape, x.dtype)
         noise = 0 * white if sigma is None else jax.random.normal(of_noise, x.shape, x.dtype)
-        _, error, converged = _errors(w, p.prior.readings, white, noise, max_iter)
+        _, error, converged = errors(w, p.prior.readings, white, noise, max_iter)
         shift = p.level_spread(w) * jax.random.normal(of_level, p.n_seen.shape, x.dtype)
         stretch = jax.lax.rsqrt(
             jax.random.chisquare(of_scale, p.freedom, dtype=x.dtype) / p.freedom
@@ -268,13 +173,13 @@ def _surprise(w: Wavelets, signal: jax.Array, max_iter: int) -> tuple[jax.Array,
     w, x = alike((w, signal.reshape(-1, w.n_vertices)))
 
     def scores(x: jax.Array) -> tuple[jax.Array, jax.Array]:
-        p = _posterior(w, x, None, max_iter)
+        p = posterior_for(w, x, None, max_iter)
         readings = p.prior.readings
         diagonal = precision_diagonal(w, readings.familiar).astype(x.dtype)
         variance, sharpness, converged = jax.lax.cond(
             ~anywhere(~readings.seen),
             lambda: (1 / diagonal, diagonal, jnp.ones_like(p.converged)),
-            lambda: _variances(w, readings, False, max_iter),
+            lambda: variances(w, readings, False, max_iter),
         )
         score = p.pull / jnp.sqrt(jnp.where(readings.seen, sharpness, 1))
         # A reading has no say in the scale that it is measured by.

@@ -11,6 +11,7 @@ K = S C Sᵀ and the precision Q = Aᵀ C⁻¹ A each cost two transforms.
 - `operators` applies C, K and Q.
 - `prior` sets the mean and the scale for each signal, and `wild` finds the readings to distrust.
 - `posterior` conditions on the readings, by conjugate gradients with `preconditioner`.
+- `doubt` finds its variances, with `probes`.
 
 `jgw.wavelets.learning.statistics` measures the mean, the spreads and the factors.
 """

@@ -24,7 +24,7 @@ from jgw.wavelets.transform import plan
 
 __all__ = ["MAX_ITER", "Readings", "condition"]
 
-MAX_ITER = 500  # a hole of 70,000 vertices takes under a quarter of these
+MAX_ITER = 500  # over ten times what a large hole takes in float32
 SPARSE = 0.12  # the share of readings at which the two forms take equally many iterations
 
 # The solver's error is measured in the posterior's deviations, as it adds to what is unknown.

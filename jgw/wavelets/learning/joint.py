@@ -137,7 +137,7 @@ def _train_rounds(
 
 def _sources(w: Wavelets, data: TrainingSignals) -> tuple[jax.Array, jax.Array]:
     """The standardised signals and the prior, ordered as ``tree.vertex``."""
-    return standardize(data.raw)[:, w.tree.vertex], data.prior[:, w.tree.vertex]
+    return standardize(data.centred)[:, w.tree.vertex], data.prior[:, w.tree.vertex]
 
 
 def _draw(key: jax.Array, signals: jax.Array, prior: jax.Array, size: int) -> tuple:

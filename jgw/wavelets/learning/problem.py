@@ -38,7 +38,7 @@ class Problem(PyTree):
         return self.wavelets.sweep_shape
 
     def __repr__(self) -> str:
-        return f"Problem({self.wavelets!r}, signals={self.data.raw.shape[-2]})"
+        return f"Problem({self.wavelets!r}, signals={self.data.centred.shape[-2]})"
 
     def to_saved(self) -> dict[str, object]:
         """The fields, with the signals as a plain mapping."""

@@ -7,6 +7,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
+from jgw._core.types import Scalar
 from jgw.wavelets.gaussian import operators
 from jgw.wavelets.gaussian.operators import dot
 from jgw.wavelets.gaussian.preconditioner import region_sums
@@ -28,9 +29,7 @@ HALF_TRUST = 10  # signals, at which the two count alike
 TRUST_POWER = 4  # steep, as the overfit ends once the signals outnumber a detail's links
 OVERFIT = 8  # the most by which a dozen or more understate a variance: they may be very smooth
 LIKENESS_POWER = 16  # of a correlation: two signals count as one only if they are nearly the same
-AMPLITUDE_SPREAD = (
-    0.5  # how much the strength of the mean's pattern varies, unless it is seen not to
-)
+AMPLITUDE_SPREAD = 0.5  # how much the strength of the mean's pattern varies, at most
 CAUTION = 2  # times the spreads of that strength and of the level, as other seasons will come
 
 SIGNALS_A_FACTOR = 6
@@ -49,8 +48,8 @@ TINY = 1e-12  # a variance that stands for none, in signals of deviation 1
 def with_statistics(w: Wavelets, data: TrainingSignals) -> Wavelets:
     """``w`` with everything measured anew, on the signals and on the smooth prior."""
     blank = w.replace(statistics=Statistics._make([None] * len(Statistics._fields)), n_signals=0)
-    statistics = _from_scratch(blank.replace(report=None), data.prior, data.raw)
-    return w.replace(statistics=statistics, n_signals=len(data.raw))
+    statistics = _from_scratch(blank.replace(report=None), data.prior, data.centred, data.level)
+    return w.replace(statistics=statistics, n_signals=len(data.centred))
 
 
 def with_norms(w: Wavelets) -> Wavelets:
@@ -62,19 +61,20 @@ def with_norms(w: Wavelets) -> Wavelets:
     return _with(w, importance=importance, atom_norm=atom_norm, noise_gain=noise_gains(w))
 
 
-def measure(w: Wavelets, smooth: jax.Array, signals: jax.Array) -> Statistics:
+def measure(w: Wavelets, smooth: jax.Array, signals: jax.Array, shift: Scalar = 0) -> Statistics:
     """The statistics of ``(n_signals, n_vertices)`` signals, for ``w`` with its norms.
 
-    ``smooth`` holds the smooth prior's variances. A signal with a NaN does not count, nor does a
-    constant one.
+    ``smooth`` holds the smooth prior's variances, and ``shift`` what was taken off each signal.
+    A signal with a NaN does not count, nor does a constant one.
     """
     norm = w.statistics.atom_norm**2
     complete = ~jnp.isnan(signals).any(axis=1, keepdims=True)
     signals = jnp.where(complete, signals, 0).astype(norm.dtype)
-    level = signals.mean(axis=1, keepdims=True)
+    centred = signals - signals.mean(axis=1, keepdims=True)
+    level = signals.mean(axis=1, keepdims=True) + shift
     counts = jnp.ptp(signals, axis=1, keepdims=True) > 0
     standard, n = counts * standardize(signals), counts.sum(dtype=norm.dtype)
-    deviation = ((signals - level) * standard).mean(axis=1, keepdims=True)
+    deviation = (centred * standard).mean(axis=1, keepdims=True)
     unit, offset = _median(deviation, counts, 1), _median(level, counts, 0)
 
     coeffs = analysis(w, standard)
@@ -85,7 +85,7 @@ def measure(w: Wavelets, smooth: jax.Array, signals: jax.Array) -> Statistics:
     def spread_of(gaps: jax.Array) -> jax.Array:
         return root((counts * (gaps / unit) ** 2).sum() / jnp.maximum(n, 1))
 
-    reach = abs(signals - level).max(axis=0, initial=0)
+    reach = abs(centred).max(axis=0, initial=0)
     w = _with(
         w,
         mean=(unit * mean).at[0].add(offset),
@@ -97,8 +97,7 @@ def measure(w: Wavelets, smooth: jax.Array, signals: jax.Array) -> Statistics:
     # A heavy-tailed detail is mostly smaller than its variance suggests, and its mean size tells.
     usually = jnp.pi / 2 * abs(residuals).sum(axis=0) ** 2 / (n * (residuals**2).sum(axis=0) + TINY)
     w = _steadied(_with(w, grain=_grain(w, usually * own)), own, loadings, smooth, n_distinct)
-    usable = jnp.where(complete, signals, offset)
-    return w.statistics._replace(centre=centring.choose(w, w.statistics.atom_norm, usable))
+    return w.statistics._replace(centre=centring.choose(w, w.statistics.atom_norm, signals))
 
 
 @jax.jit
@@ -113,7 +112,8 @@ def from_moments(w: Wavelets) -> Statistics:
     unit = jnp.where((w.n_signals > 0) & (unit > 0), unit, 1)
     reach = zeros + USUAL_REACH * unit * (w.n_signals > 0)
     w = _with(w, unit=unit, reach=reach, centre=zeros)
-    w = _with(w, level_spread=unit / unit, amplitude_spread=unit / unit, grain=_grain(w, own))
+    wide = jnp.ones_like(unit)
+    w = _with(w, level_spread=wide, amplitude_spread=wide, grain=_grain(w, own))
     count = jnp.array(w.n_signals, norm.dtype)
     return _steadied(w, own, zeros[None][:0], smooth / _energy(smooth, norm), count).statistics
 
@@ -167,14 +167,14 @@ def assemble(w: Wavelets, variances: jax.Array, loadings: jax.Array) -> Wavelets
 
 
 @jax.jit
-def _from_scratch(w: Wavelets, prior: jax.Array, signals: jax.Array) -> Statistics:
+def _from_scratch(w: Wavelets, prior: jax.Array, signals: jax.Array, shift: Scalar) -> Statistics:
     w = with_norms(w)
     norm = w.statistics.atom_norm**2
     energy = (analysis(w, prior) ** 2).mean(axis=0) * norm
     energy += level_sums(w, energy) / level_sums(w, jnp.ones_like(energy))
     # Real signals are rougher: the root turns a spectrum of 1/λ² into one of 1/λ.
     smooth = jnp.sqrt(energy + 1e-10 * energy.max() + TINY) / norm
-    return measure(w, smooth / _energy(smooth, norm), signals)
+    return measure(w, smooth / _energy(smooth, norm), signals, shift)
 
 
 def _covariance(
@@ -185,11 +185,8 @@ def _covariance(
     The loadings are the leading principal components, less what chance would give (Tipping and
     Bishop 1999).
     """
-    norm, gain, (total, size) = (
-        w.statistics.atom_norm**2,
-        w.statistics.noise_gain**2,
-        residuals.shape,
-    )
+    norm, gain = w.statistics.atom_norm**2, w.statistics.noise_gain**2
+    total, size = residuals.shape
     plain = (residuals**2).sum(axis=0) / jnp.maximum(n, 1)
     by_level = smooth * level_sums(w, plain * norm) / level_sums(w, smooth * norm)
     floor = FLOOR * gain * (plain * norm)[(0, *w.sizes)[-2] :].mean() + TINY

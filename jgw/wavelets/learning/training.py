@@ -53,7 +53,7 @@ def train(
         The trained wavelets, with a ``report``.
     """
     require_single(problem, Problem, "problem", "jgw.wavelets.prepare")
-    w, n_signals = problem.wavelets, len(problem.data.raw)
+    w, n_signals = problem.wavelets, len(problem.data.centred)
     if steps is None:
         steps = 0 if w.method == "paper" else joint.default_steps(w, n_signals)
     n_rounds = -(-whole(steps, "steps", 0) // joint.STEPS_PER_ROUND)

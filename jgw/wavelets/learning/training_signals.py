@@ -21,7 +21,8 @@ MAX_TRAINING = 2048  # signals for the tree and L-BFGS; joint training draws on 
 class TrainingSignals(NamedTuple):
     """Sets of signals ``(count, n_vertices)``."""
 
-    raw: Arrays  # the user's, complete, in their own units
+    centred: Arrays  # the user's, complete and in their own units, less their level
+    level: Arrays  # (count, 1) their means, apart so that float32 keeps the variation
     prior: Arrays  # smooth ones, standardised
     training: Arrays  # what L-BFGS trains on
     worth: Arrays  # the weight of each of those
@@ -29,9 +30,10 @@ class TrainingSignals(NamedTuple):
 
 def for_paper(signals: np.ndarray, embedding: np.ndarray) -> TrainingSignals:
     """Train on the signals in their own units, or without them on ``ξ / λ``."""
-    training = signals - signals.mean(axis=1, keepdims=True) if len(signals) else embedding
+    centred, level = _levelled(signals)
+    training = centred if len(signals) else embedding
     prior = embedding / (np.sqrt((embedding**2).mean()) or 1)
-    return TrainingSignals(signals, prior, training, np.ones(len(training)))
+    return TrainingSignals(centred, level, prior, training, np.ones(len(training)))
 
 
 def for_adaptive(graph: Graph, signals: np.ndarray, rng: np.random.Generator) -> TrainingSignals:
@@ -42,7 +44,7 @@ def for_adaptive(graph: Graph, signals: np.ndarray, rng: np.random.Generator) ->
     prior_worth = PRIOR_WORTH if len(signals) else n_prior
     worth = np.concatenate([np.ones(len(sample)), np.full(n_prior, prior_worth / n_prior)])
     return TrainingSignals(
-        signals, prior, np.vstack([sample, prior], dtype=jnp.result_type(float)), worth
+        *_levelled(signals), prior, np.vstack([sample, prior], dtype=jnp.result_type(float)), worth
     )
 
 
@@ -84,6 +86,11 @@ def standardize(signals: Arrays) -> Arrays:
     peak = abs(centred).max(axis=1, keepdims=True)
     centred = centred / xp.where(peak > 0, peak, 1)  # or its squares may overflow
     return centred / xp.sqrt(xp.where(peak > 0, (centred**2).mean(axis=1, keepdims=True), 1))
+
+
+def _levelled(signals: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    level = signals.mean(axis=1, keepdims=True)
+    return signals - level, level
 
 
 def _harmonic(graph: Graph, signals: np.ndarray) -> np.ndarray:
