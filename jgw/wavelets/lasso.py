@@ -5,10 +5,10 @@ from functools import partial
 
 import jax
 import jax.numpy as jnp
-from jax.scipy.sparse.linalg import cg
 
 from jgw._core.blocks import anywhere
 from jgw._core.checks import pass_nan
+from jgw._core.linear_solve import conjugate_gradients
 from jgw._core.sharding import alike
 from jgw._core.types import Scalar
 from jgw.wavelets.gaussian.posterior import DOUBLE_PRECISION
@@ -49,7 +49,14 @@ def lasso(
         active = found != 0
         return jnp.where(active, cut * jnp.sign(found) - pull(w, y, active * z), z)
 
-    z = jax.lax.custom_root(imbalance, found, lambda _, z: z, lambda system, b: cg(system, b)[0])
+    def solve(system: Callable, right: jax.Array) -> jax.Array:
+        share = jnp.finfo(y.dtype).eps
+        return conjugate_gradients(
+            lambda p: (system(p), p), lambda r: r, right, lambda gained: share * gained, max_iter
+        ).result
+
+    linear_solve = partial(jax.lax.custom_linear_solve, solve=solve, symmetric=True)
+    z = jax.lax.custom_root(imbalance, found, lambda _, z: z, linear_solve)
     return pass_nan(forward(w, z), penalty), converged
 
 

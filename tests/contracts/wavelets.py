@@ -30,7 +30,8 @@ FUNCTIONS = {
     "compress": partial(wv.compress, keep=0.4),
     "encode": lambda w, x: wv.decode(w, wv.encode(w, x, 0.4, refine=2)),
     "channels": lambda w, x: wv.decode(w, wv.encode(w, jnp.stack([x, x**2]), 0.4, channels=True)),
-    "error_curve": partial(wv.error_curve, keeps=[0.2, 0.5]),
+    # The centre's amount is rounded, and a finite difference here would cross one of its steps.
+    "error_curve": partial(wv.error_curve, keeps=[0.2, 0.5], centre=False),
     "denoise": wv.denoise,
     "denoise soft": partial(wv.denoise, sigma=0.5, rule="soft"),
     "noise_level": wv.noise_level,
