@@ -1,18 +1,22 @@
 """The arguments that denoising, inpainting and their error bars share."""
 
+from collections.abc import Callable
 from typing import TypeVar
 
 import jax
 import jax.numpy as jnp
 
+from jgw._core.blocks import block_size, map_blocks
 from jgw._core.checks import in_range, is_traced
 from jgw._core.types import ArrayLike
 from jgw.tables import as_signal
 from jgw.wavelets.model import Wavelets, finite_signal
 
-__all__ = ["per_signal", "solved", "with_gaps"]
+__all__ = ["in_blocks", "per_signal", "solved", "with_gaps"]
 
 T = TypeVar("T")
+
+N_TEMPORARIES = 24  # arrays as large as the signals, about, that a task holds
 
 
 def with_gaps(w: Wavelets, signal: ArrayLike, missing: ArrayLike | None) -> jax.Array:
@@ -40,6 +44,15 @@ def per_signal(sigma: ArrayLike | None, signal: jax.Array) -> jax.Array | None:
             f"{signal.shape[:-1]}; to try several, use jax.vmap."
         )
     return jnp.broadcast_to(sigma, signal.shape[:-1]).reshape(-1, 1)
+
+
+def in_blocks(
+    task: Callable[..., T], w: Wavelets, x: jax.Array, sigma: jax.Array | None, copies: int = 0
+) -> T:
+    """``task(x)`` or ``task(x, sigma)`` in bounded memory, if it makes so many more ``copies``."""
+    work = (N_TEMPORARIES + 2 * copies) * w.n_vertices + w.n_links
+    rows = (x,) if sigma is None else (x, sigma)
+    return map_blocks(task, *rows, size=block_size(w.n_vertices) // 2, work=work)
 
 
 def solved(result: T, converged: jax.Array, remedy: str = "raise max_iter") -> T:

@@ -12,12 +12,12 @@ import jax
 import jax.numpy as jnp
 from jax.scipy.linalg import cho_factor, cho_solve
 
-from jgw._core.blocks import along_vertices, anywhere, block_size, map_blocks
+from jgw._core.blocks import along_vertices, anywhere
 from jgw._core.checks import in_range, one_of, pass_nan
 from jgw._core.linear_solve import conjugate_gradients
 from jgw._core.sharding import alike
-from jgw._core.types import ArrayLike, Arrays, Scalar
-from jgw.wavelets.arguments import per_signal, solved
+from jgw._core.types import ArrayLike, Scalar
+from jgw.wavelets.arguments import in_blocks, per_signal, solved
 from jgw.wavelets.gaussian import operators
 from jgw.wavelets.gaussian.operators import dot
 from jgw.wavelets.gaussian.posterior import DOUBLE_PRECISION, MAX_ITER
@@ -203,7 +203,7 @@ def _denoise(
             converged = jnp.ones_like(prior.readings.familiar)
         return jnp.where(prior.wild, x, x - prior.scale * removed), converged
 
-    result, converged = _in_blocks(clean, w, x, *[sigma] * (sigma is not None))
+    result, converged = in_blocks(clean, w, x, sigma, copies=len(w.statistics.factors))
     return result.reshape(signal.shape), converged
 
 
@@ -215,10 +215,5 @@ def _noise_level(w: Wavelets, signal: jax.Array) -> jax.Array:
         details = _details(w, x, None)
         return details.prior.scale * root(_blind_noise(w, details))
 
-    found = _in_blocks(estimate, w, x) if w.n_vertices > 1 else 0 * x
+    found = in_blocks(estimate, w, x, None) if w.n_vertices > 1 else 0 * x
     return found.reshape(signal.shape[:-1])
-
-
-def _in_blocks(function: Callable, w: Wavelets, *rows: Arrays) -> Arrays:
-    work = (16 + 2 * len(w.statistics.factors)) * w.n_vertices
-    return map_blocks(function, *rows, size=block_size(w.n_vertices) // 2, work=work)

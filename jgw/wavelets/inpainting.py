@@ -9,7 +9,7 @@ import jax.numpy as jnp
 from jgw._core.checks import one_of, scalar, whole
 from jgw._core.sharding import alike
 from jgw._core.types import ArrayLike, Scalar
-from jgw.wavelets.arguments import per_signal, solved, with_gaps
+from jgw.wavelets.arguments import in_blocks, per_signal, solved, with_gaps
 from jgw.wavelets.gaussian.posterior import MAX_ITER, condition
 from jgw.wavelets.gaussian.prior import prior_for
 from jgw.wavelets.lasso import LASSO_ITER, lasso
@@ -94,17 +94,21 @@ def _inpaint(
     unconverged: bool,
 ) -> Inpainted:
     w, x = alike((w, signal.reshape(-1, w.n_vertices)))
-    prior = prior_for(w, x, sigma, with_pattern=method == "gaussian")
-    if method == "gaussian":
-        z, converged = condition(w, prior.readings, prior.departure, max_iter)
-        estimate = prior.restore(z)
-        if max_level is not None:
-            estimate = approximation(w, estimate, max_level + 1)
-    else:
-        finest = w.n_levels if max_level is None else max_level
-        each = partial(lasso, w, penalty=penalty, max_level=finest, max_iter=max_iter)
-        z, converged = jax.vmap(each)(prior.departure, prior.readings.seen)
-        estimate = prior.restore(z)
-    estimate = jnp.where(prior.known(w) & (converged[:, None] | unconverged), estimate, jnp.nan)
-    result = Inpainted(jnp.where(prior.standing, x, estimate), prior.reached, converged)
+
+    def complete(x: jax.Array, sigma: jax.Array | None = None) -> Inpainted:
+        prior = prior_for(w, x, sigma, with_pattern=method == "gaussian")
+        if method == "gaussian":
+            z, converged = condition(w, prior.readings, prior.departure, max_iter)
+            estimate = prior.restore(z)
+            if max_level is not None:
+                estimate = approximation(w, estimate, max_level + 1)
+        else:
+            finest = w.n_levels if max_level is None else max_level
+            each = partial(lasso, w, penalty=penalty, max_level=finest, max_iter=max_iter)
+            z, converged = jax.vmap(each)(prior.departure, prior.readings.seen)
+            estimate = prior.restore(z)
+        estimate = jnp.where(prior.known(w) & (converged[:, None] | unconverged), estimate, jnp.nan)
+        return Inpainted(jnp.where(prior.standing, x, estimate), prior.reached, converged)
+
+    result = in_blocks(complete, w, x, sigma)
     return Inpainted(*(a.reshape(signal.shape[:-1] + a.shape[1:]) for a in result))
