@@ -15,6 +15,7 @@ from pathlib import Path
 ROOT = Path(__file__).parents[1]
 COLD_TURNS, WARM_TURNS, WARM_SECONDS = 3, 60, 3.0
 LONG = 10  # seconds of a first call that is not repeated
+VERY_LONG = 20  # seconds of one that stands for a warm call too
 
 
 class Worker:
@@ -83,7 +84,9 @@ def main() -> None:
                 while name := now.ask("find", args.only):
                     if then.ask("find", f"^{re.escape(name)}$"):
                         cold = best(workers, "cold", COLD_TURNS, LONG)
-                        warm = best(workers, "warm", WARM_TURNS, WARM_SECONDS)
+                        quick = [w for w, s in zip(workers, cold, strict=True) if s < VERY_LONG]
+                        times = iter(best(quick, "warm", WARM_TURNS, WARM_SECONDS) if quick else ())
+                        warm = [next(times) if s < VERY_LONG else s for s in cold]
                         cells = [
                             f"{1e3 * a:.4g} | {1e3 * b:.4g} | {a / b:.2f}" for a, b in (cold, warm)
                         ]
