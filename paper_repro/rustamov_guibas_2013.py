@@ -114,7 +114,7 @@ def temperatures(args: argparse.Namespace) -> None:
     data = signal_sets.gsod(args.year, weights="diffusion")
     halves = {"first": data, "second": SignalSet(data.graph, data.test, data.train)}
     figure, axes = panels(3, 4)
-    for i, (half, split) in enumerate(halves.items()):
+    for i, (half, split) in enumerate(list(halves.items())[: 1 if args.quick else None]):
         split = split._replace(test=split.test[:4]) if args.quick else split
         models, title = fit_all(split, args), f"trained on the {half} half"
         table = curves(compressors(split, models), split.test)

@@ -16,6 +16,8 @@ from jgw._core import blocks, platforms
 from tests.graphs import AWKWARD, random_graph
 from tests.test_lifting import random_wavelets
 
+pytestmark = pytest.mark.tiny
+
 RNG = np.random.default_rng(0)
 
 

@@ -18,8 +18,8 @@ PAGES = [
 SCRIPTS = [p.stem for p in sorted(ROOT.glob("paper_repro/*.py")) if '"__main__"' in p.read_text()]
 
 
-def run(*args, cwd=ROOT):
-    env = os.environ | {"MPLBACKEND": "Agg"}
+def run(*args, cwd=ROOT, tiny=True):
+    env = os.environ | {"MPLBACKEND": "Agg", "JAX_DISABLE_MOST_OPTIMIZATIONS": str(tiny)}
     result = subprocess.run(
         [sys.executable, *args], cwd=cwd, env=env, capture_output=True, text=True
     )
@@ -29,9 +29,8 @@ def run(*args, cwd=ROOT):
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
 def test_the_examples_of_a_page(page, tmp_path):
-    assert (
-        "Warning" not in run("-c", "\n".join(BLOCK.findall(page.read_text())), cwd=tmp_path).stderr
-    )
+    code = "\n".join(BLOCK.findall(page.read_text()))
+    assert "Warning" not in run("-c", code, cwd=tmp_path, tiny=False).stderr
 
 
 @needs_data

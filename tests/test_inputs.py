@@ -19,6 +19,8 @@ from tests.graphs import disjoint, path, random_graph
 from tests.test_fit import GRAPH, TEST, TRAIN, error, plain
 from tests.test_methods import METHODS, fitted, prepared
 
+pytestmark = pytest.mark.tiny
+
 PATH = path(4)
 ONES = np.ones(4)
 

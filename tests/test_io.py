@@ -18,6 +18,8 @@ from jgw._core.archive import FORMAT_VERSION
 from tests.graphs import path
 from tests.test_fit import TEST, plain
 
+pytestmark = pytest.mark.tiny
+
 SAVED = Path(__file__).parent / "saved"
 
 

@@ -12,6 +12,8 @@ from jgw import wavelets as wv
 from tests.graphs import path, random_graph
 from tests.reference import lifting_matrices
 
+pytestmark = pytest.mark.tiny
+
 
 def random_tree(rng, n):
     """Families of any size, whose regions need not be connected."""
@@ -123,9 +125,10 @@ def test_gradients_in_the_weights(x64):
 def test_the_last_axis_is_the_vertex_axis(shape):
     w, x = wv.haar(path(7)), np.random.default_rng(0).normal(size=shape)
     assert_allclose(wv.analysis(w, x), x @ np.asarray(wv.analysis(w, np.eye(7))), atol=1e-5)
-    for function in (wv.compress, wv.denoise, wv.inpaint, wv.surprise):
+    for function in (wv.compress, wv.denoise, wv.inpaint):
         assert function(w, x).shape == shape
-    assert wv.sample(w, x, jax.random.key(0), 2).shape == (2, *shape)
+    assert jax.eval_shape(wv.surprise, w, x).shape == shape
+    assert jax.eval_shape(lambda x: wv.sample(w, x, jax.random.key(0), 2), x).shape == (2, *shape)
     assert wv.log_prob(w, x).shape == shape[:-1]
 
 

@@ -18,6 +18,7 @@ def test_results_equal_one_devices(n_processes, n_devices):
     settings = {
         "JAX_PLATFORMS": "cpu",
         "JAX_NUM_CPU_DEVICES": str(n_devices),
+        "JAX_DISABLE_MOST_OPTIMIZATIONS": "True",
         "no_proxy": "127.0.0.1",
     }
     command = [sys.executable, "-m", "tests.on_devices", address, str(n_processes)]

@@ -13,6 +13,8 @@ from jgw import wavelets as wv
 from tests.graphs import disjoint, path
 from tests.test_fit import GRAPH, TEMPS, TEST, TRAIN, plain
 
+pytestmark = pytest.mark.tiny
+
 X = TEST[::8]
 NOISY = X + 2 * np.random.default_rng(0).normal(size=X.shape)
 MISSING = np.random.default_rng(1).random(X.shape) < 0.6

@@ -22,6 +22,7 @@ __all__ = ["Compact", "compress", "decode", "encode", "error_curve", "relative_e
 PERCENT = "for 10%, pass 0.1"
 REFINE = {"adaptive": 3, "paper": 0}  # rounds by default; twenty gain under 1% on three
 BLOCK_ENTRIES = 2**18  # of the signals that a CPU compresses at a time, so that they stay in cache
+WHOLE_ENTRIES = 2**20  # up to which one block was measured to beat a loop of a few
 MIN_BLOCK = 32  # signals; the transforms are slower on fewer
 N_TEMPORARIES = 16  # arrays as large as the signals, about, that a round of refining holds
 EXPONENT_BIAS = 1100  # makes the exponent of any float64 positive
@@ -208,10 +209,11 @@ def _each_choice(
 ) -> Arrays:
     """What ``finish`` makes of the signals' `Choice`, a block at a time, in one flat batch."""
     n_channels = signal.shape[-2] if options.channels else 1
+    entries = signal.size if signal.size <= WHOLE_ENTRIES else BLOCK_ENTRIES
     return map_blocks(
         lambda block: finish(pursue(w, block, k, options.refine, options.centre)),
         signal.reshape(-1, n_channels, w.n_vertices),
-        size=-(-max(MIN_BLOCK, BLOCK_ENTRIES // w.n_vertices) // n_channels),
+        size=-(-max(MIN_BLOCK, entries // w.n_vertices) // n_channels),
         work=N_TEMPORARIES * n_channels * w.n_vertices,
     )
 
