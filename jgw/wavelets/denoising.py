@@ -114,8 +114,7 @@ def _blind_noise(w: Wavelets, details: _Details) -> jax.Array:
     noise, evidence = likeliest_noise(details.own, details.spread**2)
     trust, grain = (a.astype(noise.dtype) for a in (w.statistics.trust, w.statistics.grain))
     doubtful = evidence < trust * EVIDENCE_TRAINED + (1 - trust) * EVIDENCE_UNTRAINED
-    size = details.prior.standardize(details.prior.usual)  # a stronger signal has a coarser grain
-    faint = noise < ABOVE_GRAIN * grain * jnp.maximum(size, 1) ** 2
+    faint = noise < ABOVE_GRAIN * grain * details.prior.standardize(details.prior.usual) ** 2
     return jnp.where(doubtful | faint, 0, noise)
 
 
