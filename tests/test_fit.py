@@ -97,7 +97,10 @@ def test_the_papers_finest_level_minimises_its_objective(x64):
 def test_the_default_objective_has_its_ridge_worths_and_unit(x64):
     graph, x = random_graph(3, 12), np.random.default_rng(0).normal(size=(30, 12))
     problem = wv.prepare(graph, x, tree=[np.arange(12) // 2])
-    w, signals, worth = wv.train(problem), *map(np.asarray, (problem.data.training, problem.data.worth))
+    w, signals, worth = (
+        wv.train(problem),
+        *map(np.asarray, (problem.data.training, problem.data.worth)),
+    )
     links, p = tuple(map(np.asarray, w.links)), np.asarray(w.weights.predict)
     haar, details = (
         signals @ lifting_matrices(wv.partition(w), np.ones(12), *links, q, q)[0][6:].T
