@@ -5,6 +5,7 @@ from jgw.graph.core import Graph, align, components, subgraph, unalign
 from jgw.graph.eigen import eigenpairs
 from jgw.graph.laplacians import laplacian
 from jgw.graph.points import from_latlon, from_points
+from jgw.graph.signals import from_signals
 
 __all__ = [
     "Graph",
@@ -18,6 +19,7 @@ __all__ = [
     "from_mesh",
     "from_networkx",
     "from_points",
+    "from_signals",
     "grid",
     "laplacian",
     "subgraph",

@@ -89,6 +89,12 @@ def from_latlon(
     return replace(graph, geographic=True)
 
 
+def neighbor_matrix(neighbor: np.ndarray, values: np.ndarray) -> sp.csr_array:
+    """The square matrix whose row ``i`` holds ``values[i]`` in the columns ``neighbor[i]``."""
+    n, k = neighbor.shape
+    return sp.csr_array((values.flatten(), neighbor.flatten(), k * np.arange(n + 1)), shape=(n, n))
+
+
 def _order(
     keys: list | None, labels: Labels | None
 ) -> tuple[np.ndarray | EllipsisType, Labels | None]:
@@ -119,10 +125,9 @@ def _nearest(points: np.ndarray, k: int) -> tuple[np.ndarray, np.ndarray]:
 
 def _weigh(distance: np.ndarray, neighbor: np.ndarray, kind: str) -> sp.csr_array:
     one_of(kind, "weights", ["gaussian", "diffusion", "binary"])
-    n, k = neighbor.shape
     exponent = 0.5 * (distance / (distance.mean() or 1)) ** 2 * (kind != "binary")
     values = np.maximum(np.exp(-exponent), 1e-12)  # an outlier keeps its edges
-    w = sp.csr_array((values.ravel(), neighbor.ravel(), k * np.arange(n + 1)), shape=(n, n))
+    w = neighbor_matrix(neighbor, values)
     if kind == "diffusion":
         inverse_density = sp.diags_array(1 / w.maximum(w.T).sum(axis=1))
         w = inverse_density @ w @ inverse_density
