@@ -22,9 +22,9 @@ FEW = 0.2  # of a sensor's readings; if fewer follow another directly, changes s
 DOUBT = 8  # changes in common, at which a correlation counts half
 
 LEAF = 256  # sensors that the search compares with each other at once
-ROUNDS = 10  # of the search, each with other leaves
-SKETCH = 16  # random projections of a sensor's changes, by which it is placed in a leaf
-SMOOTHING = 12  # times that a sketch is averaged over the neighbours found so far
+ROUNDS = 20  # of the search, each with other leaves
+SKETCH = 32  # random projections of a sensor's changes, by which it is placed in a leaf
+SMOOTHING = 2  # times that a sketch is averaged over the neighbours found so far
 TRUSTED = 8  # of those neighbours, the best
 
 
