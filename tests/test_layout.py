@@ -78,7 +78,10 @@ def test_imports_point_one_way(module):
     ("pattern", "owners"),
     [
         (r"\bjaxopt\b", {"_core.lbfgs"}),
-        (r"\"(pandas|polars|pyarrow|xarray)\"|narwhals|data\.to_numpy\(", {"tables.containers"}),
+        (
+            r"\"(pandas|polars|pyarrow|xarray)\"|narwhals|data\.to_numpy\(",
+            {"tables.containers", "tables.sheets"},
+        ),
         (r"platform_dependent|default_backend", {"_core.platforms"}),
         (r"\w\.plan\.\w+(?! import)\b|transform\.shears", {"wavelets.transform.plan"}),
     ],

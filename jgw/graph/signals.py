@@ -1,7 +1,6 @@
 """A graph for sensors whose places are unknown, from their readings alone."""
 
 from jgw import tables
-from jgw._core.arrays import real
 from jgw._core.checks import whole
 from jgw._core.types import Data
 from jgw.graph.builders import from_adjacency
@@ -32,8 +31,7 @@ def from_signals(
     >>> graph.labels, graph.edges.tolist()
     (('a', 'b', 'c'), [[0, 2]])
     """
-    labels = tables.column_labels(table)
-    values = real(table if labels is None else tables.by_columns(labels, table, "table"), "table")
+    values, labels, *_ = tables.read_timeline(table, "table")
     index, correlation = alike(values, min(whole(k, "k", 1), values.shape[1]))
     return from_adjacency(
         neighbor_matrix(index, correlation**2),

@@ -13,9 +13,11 @@ from jgw.tables.matching import (
     put_back,
     square,
 )
+from jgw.tables.timeline import Timeline, put_timeline, read_timeline
 from jgw.tables.traced import as_floats, as_signal
 
 __all__ = [
+    "Timeline",
     "as_floats",
     "as_signal",
     "by_columns",
@@ -24,5 +26,7 @@ __all__ = [
     "cells",
     "column_labels",
     "put_back",
+    "put_timeline",
+    "read_timeline",
     "square",
 ]

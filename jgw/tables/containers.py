@@ -7,11 +7,21 @@ from typing import NamedTuple
 import jax
 import numpy as np
 
-from jgw._core.arrays import items, plain, stack
+from jgw._core.arrays import is_text, items, plain, stack
 from jgw._core.labels import locate
 from jgw._core.types import Arrays
 
-__all__ = ["Table", "has_labels", "holds_tables", "is_mapping", "open_table"]
+__all__ = [
+    "Frame",
+    "Table",
+    "as_frame",
+    "has_labels",
+    "holds_tables",
+    "is_a",
+    "is_mapping",
+    "open_table",
+    "pandas_block",
+]
 
 Names = Sequence[Hashable]
 
@@ -48,12 +58,13 @@ def is_mapping(data: object) -> bool:
 
 def has_labels(data: Arrays) -> bool:
     """Whether reading ``data`` by position would ignore labels, on any of its axes."""
-    if _is(data, "xarray", "DataArray") and not _is_index(data):
+    if is_a(data, "xarray", "DataArray") and not _is_index(data):
         return any(coordinate.ndim for coordinate in data.coords.values())
     return open_table(data) is not None or holds_tables(data)
 
 
-def _is(data: object, library: str, kind: str) -> bool:
+def is_a(data: object, library: str, kind: str) -> bool:
+    """Whether ``data`` is of a class in a library that need not be installed."""
     return library in sys.modules and isinstance(data, getattr(sys.modules[library], kind))
 
 
@@ -65,13 +76,13 @@ def open_table(data: Arrays, labels: Names | None = None, *, by_rows: bool = Fal
         return _open_mapping(data._asdict())
     if isinstance(data, np.ndarray | np.generic | jax.Array | list | tuple | float | int | str):
         return None
-    if _is(data, "xarray", "Dataset"):
+    if is_a(data, "xarray", "Dataset"):
         raise TypeError("a Dataset holds several arrays; pass one, or data.to_dataarray().")
-    if _is(data, "xarray", "DataArray"):
+    if is_a(data, "xarray", "DataArray"):
         return _open_xarray(data, labels, by_rows)
     if isinstance(data, Mapping):
         return _open_mapping(data)
-    if _is(data, "pandas", "Series") or _is(data, "pandas", "DataFrame"):
+    if is_a(data, "pandas", "Series") or is_a(data, "pandas", "DataFrame"):
         return _open_pandas(data)
     return _open_frame(data)
 
@@ -123,21 +134,33 @@ def _open_pandas(data: Arrays) -> Table:
 
     if data.ndim == 1:
         return Table(items(list(data.index)), plain(data.to_numpy()), None, rebuild, True)
-    kinds = set(data.dtypes)
-    alike = len(kinds) == 1 and isinstance(dtype := kinds.pop(), np.dtype) and dtype.kind in "biuf"
-    columns = (
-        plain(data.to_numpy()).T if alike else [plain(part.to_numpy()) for _, part in data.items()]
-    )
+    columns = pandas_block(data)
+    if columns is None:
+        columns = [plain(part.to_numpy()) for _, part in data.items()]
     return Table(items(list(data.columns)), columns, list(data.index), rebuild)
 
 
-def _open_frame(data: Arrays) -> Table | None:
+def pandas_block(data: Arrays) -> Arrays:
+    """A DataFrame as one array ``(n_columns, n_rows)``, if it holds numbers of one type."""
+    kinds = set(data.dtypes)
+    alike = len(kinds) == 1 and isinstance(dtype := kinds.pop(), np.dtype) and dtype.kind in "biuf"
+    return plain(data.to_numpy()).T if alike else None
+
+
+class Frame(NamedTuple):
     """A table of polars or pyarrow, or of any other library that narwhals reads."""
+
+    table: Arrays  # narwhals' own, collected
+    is_named: bool  # polars makes names up for a bare array
+    is_lazy: bool
+    replace: Callable[[Mapping[int, np.ndarray]], Arrays]  # the user's kind, with these columns new
+
+
+def as_frame(data: Arrays) -> Frame | None:
+    """``data`` as a `Frame`, if it is one. New numbers held as objects keep a column's type."""
     import narwhals
 
-    if _is(data, "polars", "Series") and hasattr(data.dtype, "fields"):
-        data = data.struct.unnest()
-    batch = _is(data, "pyarrow", "RecordBatch")
+    batch = is_a(data, "pyarrow", "RecordBatch")
     frame: Arrays = narwhals.from_native(
         sys.modules["pyarrow"].table(data) if batch else data, pass_through=True
     )
@@ -145,24 +168,41 @@ def _open_frame(data: Arrays) -> Table | None:
     frame = frame.collect() if lazy else frame
     if not isinstance(frame, narwhals.DataFrame):
         return None
-    names = frame.columns
-    if names == [f"column_{i}" for i in range(len(names))] and not lazy:
-        return None  # polars made these up for a bare array
+    names, backend = frame.columns, frame.implementation
 
-    def rebuild(places: np.ndarray, new: np.ndarray) -> Arrays:
-        named = {names[i]: part for i, part in zip(places, new, strict=True)}
-        fresh = narwhals.from_dict(named, backend=frame.implementation)
-        gaps = [
-            part.fill_nan(None) if part.dtype.is_float() else part for part in fresh.iter_columns()
-        ]
-        out = frame.with_columns(gaps)
+    def column(name: str, part: np.ndarray) -> Arrays:
+        if part.dtype != object or is_text(part) or not frame[name].dtype.is_numeric():
+            fresh = narwhals.new_series(name, part, backend=backend)
+            return fresh.fill_nan(None) if fresh.dtype.is_float() else fresh
+        old = frame[name].to_native()
+        if is_a(old, "polars", "Series"):
+            new = type(old)(name, part.tolist(), old.dtype)
+        else:
+            new = sys.modules["pyarrow"].chunked_array([part.tolist()], old.type)
+        return narwhals.from_native(new, series_only=True).alias(name)
+
+    def replace(new: Mapping[int, np.ndarray]) -> Arrays:
+        out = frame.with_columns([column(names[i], part) for i, part in new.items()])
         return (
             type(data).from_pydict(out.to_native().to_pydict(), out.to_native().schema)
             if batch
             else (out.lazy() if lazy else out).to_native()
         )
 
-    return Table(names, [plain(part.to_numpy()) for part in frame.iter_columns()], None, rebuild)
+    return Frame(frame, lazy or names != [f"column_{i}" for i in range(len(names))], lazy, replace)
+
+
+def _open_frame(data: Arrays) -> Table | None:
+    if is_a(data, "polars", "Series") and hasattr(data.dtype, "fields"):
+        data = data.struct.unnest()
+    if (frame := as_frame(data)) is None or not frame.is_named:
+        return None
+
+    def rebuild(places: np.ndarray, new: np.ndarray) -> Arrays:
+        return frame.replace(dict(zip(places, new, strict=True)))
+
+    columns = [plain(part.to_numpy()) for part in frame.table.iter_columns()]
+    return Table(frame.table.columns, columns, None, rebuild)
 
 
 def _is_index(data: Arrays) -> bool:

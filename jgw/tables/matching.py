@@ -19,6 +19,7 @@ __all__ = [
     "cells",
     "column_labels",
     "put_back",
+    "require_known",
     "square",
 ]
 
@@ -171,13 +172,14 @@ def _matched(table: Table, labels: Names, name: str) -> tuple[np.ndarray, np.nda
     places = np.delete(np.arange(len(found)), aside)
     turned = found.min(initial=0) < 0 and table.rows and (locate(table.rows, labels) >= 0).all()
     advice = "; or transpose it, as the columns must be the vertices" if turned else ""
-    _require_known([table.keys[i] for i in places], found[places], labels, name, advice)
+    require_known([table.keys[i] for i in places], found[places], labels, name, advice)
     return places, found[places]
 
 
-def _require_known(
+def require_known(
     keys: Names, found: np.ndarray, labels: Names, name: str, advice: str = ""
 ) -> None:
+    """Raise unless each key was ``found`` among ``labels``, and each at another place."""
     if unknown := [keys[i] for i in np.flatnonzero(found < 0).tolist()]:
         raise ValueError(
             f"{name} has {len(unknown)} labels that the graph lacks, such as {unknown[:3]}; the "
@@ -188,7 +190,7 @@ def _require_known(
 
 def _turned(keys: Names, rows: np.ndarray, labels: Names, name: str, fill: object) -> np.ndarray:
     """``rows``, one for each key, along the last axis and in the order of ``labels``."""
-    _require_known(keys, found := locate(keys, labels), labels, name)
+    require_known(keys, found := locate(keys, labels), labels, name)
     return _ordered(np.moveaxis(rows, 0, -1), found, labels, name, fill)
 
 
