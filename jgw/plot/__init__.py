@@ -4,6 +4,7 @@ from jgw.plot.doubts import suspects, uncertainty
 from jgw.plot.filters import feature_maps, footprint, pooling, response
 from jgw.plot.multiscale import basis_function, error_curves, partition
 from jgw.plot.patterns import basins, classes, embedding, images
+from jgw.plot.series import sensor
 from jgw.plot.signals import signal
 
 __all__ = [
@@ -18,6 +19,7 @@ __all__ = [
     "partition",
     "pooling",
     "response",
+    "sensor",
     "signal",
     "suspects",
     "uncertainty",

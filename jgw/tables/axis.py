@@ -122,7 +122,7 @@ def _readings(
         if holds_clock(values) or _is_duration(values):
             clock = values if _is_duration(values) else read_clock(values, f"{key!r}, in {what},")
             return [Moments(each.times + clock.astype("m8[us]")) for each in readings]
-    within = {part: parts[part] for part in ("hour", "minute", "second") if part in parts}
+    within = {part: parts[part] for part in parts.keys() & {"hour", "minute", "second"}}
     return [Moments(from_parts(each.times, within)) for each in readings] if within else readings
 
 

@@ -39,7 +39,7 @@ class Sheet(NamedTuple):
     keys: list | None  # the label of each column, if they have any
     columns: Sequence[np.ndarray] | np.ndarray
     replace: Callable[[New], Arrays]  # a copy of the container, with the columns at some places new
-    index: Sequence[Column] = ()  # what labels the rows, besides the columns
+    levels: Sequence[Column] = ()  # of the index, or whatever else labels the rows
     categories: Collection[int] = ()  # the places of columns whose numbers are mere names
     is_lazy: bool = False  # whether the rows may come in another order each time
 
@@ -168,7 +168,7 @@ def _open_xarray(data: Arrays, name: str, labels: Names | None) -> Sheet:
     return sheet._replace(
         keys=keys,
         replace=lambda new: turned.copy(data=sheet.replace(new)).transpose(*data.dims),
-        index=along[time],
+        levels=along[time],
     )
 
 

@@ -16,7 +16,7 @@ from jgw.tables.containers import Names
 from jgw.tables.grids import Grid, show
 from jgw.tables.matching import require_known
 from jgw.tables.sheets import Column, Sheet, open_sheet
-from jgw.tables.times import is_number
+from jgw.tables.times import is_number, read_limit
 
 __all__ = ["Timeline", "put_timeline", "read_timeline"]
 
@@ -42,6 +42,21 @@ class Timeline(NamedTuple):
         times = range(len(self.values)) if self.times is None else self.times
         labels = self.labels or range(self.values.shape[1])
         return [(times[time], labels[sensor]) for time, sensor in np.argwhere(mask)]
+
+    def between(self, start: object, stop: object) -> np.ndarray:
+        """``(n_times,)`` a mask of the times from ``start`` to ``stop``; None is no limit."""
+        times = np.arange(len(self.values)) if self.times is None else self.times
+        inside = np.ones(len(times), bool)
+        if start is not None:
+            inside &= times >= read_limit(start, "start", times.dtype, self.zone)[0]
+        if stop is not None:
+            inside &= times <= read_limit(stop, "stop", times.dtype, self.zone)[1]
+        if not inside.any():
+            raise ValueError(
+                f"start and stop are {start} and {stop}, which leave none of the times, from "
+                f"{show(times[0])} to {show(times[-1])}."
+            )
+        return inside
 
 
 def read_timeline(data: Data, name: str, labels: Names | None = None) -> Timeline:
@@ -154,7 +169,7 @@ def _is_sensor(column: Column) -> bool:
 def _grid(sheet: Sheet, places: list[int], name: str) -> Grid:
     keys, sensors = sheet.keys or [], set(places)
     others = [Column(key, sheet.columns[i]) for i, key in enumerate(keys) if i not in sensors]
-    return find_axis(sheet.index, others, len(sheet.columns[0]), name)
+    return find_axis(sheet.levels, others, len(sheet.columns[0]), name)
 
 
 def _values(

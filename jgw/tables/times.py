@@ -2,10 +2,11 @@
 
 import re
 from collections.abc import Hashable, Mapping
-from datetime import date, datetime, time, timedelta, tzinfo
+from datetime import UTC, date, datetime, time, timedelta, tzinfo
 from typing import NamedTuple
 
 import numpy as np
+from dateutil.parser import parse
 
 from jgw._core.checks import first
 from jgw._core.types import Arrays
@@ -20,6 +21,7 @@ __all__ = [
     "is_time_name",
     "read_clock",
     "read_dates",
+    "read_limit",
 ]
 
 SAMPLE = 9  # cells, by most of which a column is recognised
@@ -34,6 +36,7 @@ _NUMBER = re.compile(
 )
 _YEAR_LAST = re.compile(r"(?<![\d:./-])(\d\d?)[./-](\d\d?)[./-]\d\d")
 _DEFAULTS = datetime(2000, 1, 1), datetime(2004, 3, 1, 1)  # what a text leaves out differs in them
+_EARLY_AND_LATE = datetime(2000, 1, 1), datetime.max.replace(year=2000)
 
 
 class Moments(NamedTuple):
@@ -98,6 +101,31 @@ def read_clock(column: np.ndarray, what: str) -> np.ndarray:
     return np.array([since.get(cell) for cell in cells], "m8[us]")
 
 
+def read_limit(limit: Arrays, name: str, dtype: np.dtype, zone: tzinfo | None) -> tuple:
+    """The first and the last moment of a time that a user names, for times of ``dtype``.
+
+    Text such as ``"2014-05"`` lasts as long as the last unit that it states. If the times are in
+    UTC, a limit without a zone is on the clock of ``zone``.
+    """
+    try:
+        if dtype.kind != "M":
+            return (np.timedelta64(limit, "us") if dtype.kind == "m" else float(limit),) * 2
+        if isinstance(limit, str):
+            ends = [_parse_any(limit, False, default) for default in _EARLY_AND_LATE]
+        elif type(limit) is date:
+            ends = [datetime.combine(limit, clock) for clock in (time.min, time.max)]
+        else:
+            ends = [limit if isinstance(limit, datetime) else limit.astype("M8[us]").item()] * 2
+    except (AttributeError, TypeError, ValueError):
+        wanted = {"M": 'a date, such as "2014-05-01"', "m": "a duration"}.get(
+            dtype.kind, "a number"
+        )
+        raise TypeError(f"{name} is {limit!r}, but must be {wanted}, as the times are.") from None
+    if zone is not None:
+        ends = [(end if end.tzinfo else _localised(end, zone)).astimezone(UTC) for end in ends]
+    return tuple(np.datetime64(end.replace(tzinfo=None)) for end in ends)
+
+
 def from_digits(numbers: np.ndarray) -> np.ndarray:
     """``numbers`` as dates if all of them spell one, as 20140501 does, and else as they are."""
     dates = np.full(len(numbers), "NaT", "M8[s]")
@@ -151,14 +179,21 @@ def _start(cell: object) -> Arrays:
     return getattr(cell, "start_time", cell)
 
 
+def _localised(moment: datetime, zone: Arrays) -> datetime:
+    """pytz, whose zones older pandas gives, has its own way."""
+    return zone.localize(moment) if hasattr(zone, "localize") else moment.replace(tzinfo=zone)
+
+
 def _parse(text: str, day_first: bool = False, default: datetime = _DEFAULTS[0]) -> datetime:
     try:
         return datetime.fromisoformat(text.replace("/", "-"))  # a hundred times as quick
     except ValueError:
-        from dateutil.parser import parse
+        return _parse_any(text, day_first, default)
 
-        # A zone's abbreviation, such as CST, is ambiguous, so only an offset counts.
-        return parse(text, default=default, dayfirst=day_first, tzinfos=lambda _, offset: offset)
+
+def _parse_any(text: str, day_first: bool, default: datetime) -> datetime:
+    """A zone's abbreviation, such as CST, is ambiguous, so only an offset counts."""
+    return parse(text, default=default, dayfirst=day_first, tzinfos=lambda _, offset: offset)
 
 
 def _date(text: str, day_first: bool, what: str) -> datetime:
