@@ -16,9 +16,11 @@ import scipy.sparse as sp
 
 from jgw._core.pytree import PyTree, static
 
-__all__ = ["Matrix", "matrix", "product", "take"]
+__all__ = ["Matrix", "by_rows", "matrix", "product", "take", "transpose"]
 
 IN_BOUNDS: dict[str, Any] = {"mode": "promise_in_bounds", "wrap_negative_indices": False}
+
+TRANSPOSED_WIDTH = 8  # of the pieces of `transpose`, whose rows are of any length
 
 Entries = tuple[np.ndarray, np.ndarray, np.ndarray]  # rows, columns, weights
 
@@ -46,6 +48,28 @@ def matrix(host: sp.sparray | np.ndarray) -> Matrix:
     rows, columns, weights, _ = pieces
     shape = (int(entries.shape[0]), int(entries.shape[1]))
     return Matrix(jax.device_put(rows), jax.device_put(columns.T), jax.device_put(weights.T), shape)
+
+
+def by_rows(columns: jax.Array, weights: jax.Array, n_columns: int) -> Matrix:
+    """The matrix with the same few entries ``(n_rows, width)`` in each row. It may be traced."""
+    rows = jnp.arange(len(columns), dtype=columns.dtype)
+    return Matrix(rows, columns.T, weights.T, (len(columns), n_columns))
+
+
+def transpose(a: Matrix) -> Matrix:
+    """``aᵀ``, which may be traced. Its product is several times quicker than autodiff's."""
+    width, n = TRANSPOSED_WIDTH, a.shape[1]
+    order = jnp.argsort(a.columns.ravel())
+    rows, counts = a.columns.ravel()[order], jnp.bincount(a.columns.ravel(), length=n)
+    padding = -counts % width
+    place = jnp.arange(len(rows)) + (jnp.cumsum(padding) - padding)[rows]
+
+    def pieces(entries: jax.Array) -> jax.Array:
+        room = jnp.zeros_like(entries, shape=(len(rows) // width + n) * width)
+        return room.at[place].set(entries).reshape(-1, width).T
+
+    columns, weights = a.rows[order % len(a.rows)], a.weights.ravel()[order]
+    return Matrix(pieces(rows)[0], pieces(columns), pieces(weights), a.shape[::-1])
 
 
 def product(a: Matrix, x: jax.Array) -> jax.Array:

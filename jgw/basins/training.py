@@ -5,7 +5,7 @@ import jax.numpy as jnp
 import numpy as np
 
 from jgw._core.checks import is_traced, pass_nan, require_single, scalar, whole
-from jgw._core.progress import map_with_progress
+from jgw._core.loops import each
 from jgw._core.types import Scalar
 from jgw.basins.estimators import estimate
 from jgw.basins.flow import STEP, land
@@ -89,7 +89,7 @@ def _best_bandwidth(
     noise = spreads[:, None] * rng.standard_normal((N_NOISY, n_features))
     kept = order[min(n_held, n - 1) :][:MAX_TRIAL]
     *trial, candidates = _trial(problem, kept, order[np.arange(N_NOISY) % n_held], noise, sigma)
-    errors = map_with_progress(_error, (*trial, options), candidates, "bandwidths", progress)
+    errors = each(_error, (*trial, options), candidates, "bandwidths", progress)
     best = candidates[jnp.nan_to_num(errors, nan=jnp.inf).argmin()]
     return best if sigma is None else pass_nan(best, sigma)
 

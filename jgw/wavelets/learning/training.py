@@ -7,7 +7,7 @@ from jax.sharding import Mesh
 
 from jgw._core import platforms, sharding
 from jgw._core.checks import is_traced, pass_nan, random_key, require_single, scalar, whole
-from jgw._core.progress import progress_bar
+from jgw._core.progress import advance_bar, progress_bar
 from jgw._core.types import Arrays, Scalar
 from jgw.wavelets.learning import greedy, joint
 from jgw.wavelets.learning.greedy import Advance, Objective
@@ -77,12 +77,7 @@ def train(
         platforms.assume(platforms.holding(w.tree.volume)),
         progress_bar(w.n_levels - 1 + n_rounds, "wavelets", progress) as bar,
     ):
-
-        def advance(result: Arrays, count: int) -> None:
-            jax.block_until_ready(result)
-            bar.update(count)
-
-        return _train(n_rounds, mesh, advance, *args)
+        return _train(n_rounds, mesh, partial(advance_bar, bar), *args)
 
 
 def _train(

@@ -12,7 +12,7 @@ from jgw._core.types import Arrays, Data
 from jgw.graph import Graph, align
 from jgw.wavelets.learning.smooth_prior import diffused_noise, solve_laplacian
 
-__all__ = ["TrainingSignals", "for_adaptive", "for_paper", "read_signals", "standardize"]
+__all__ = ["TrainingSignals", "for_adaptive", "for_paper", "harmonic", "read_signals", "standardize"]
 
 PRIOR_WORTH = 4  # the smooth prior counts as this many signals
 MAX_TRAINING = 2048  # signals for the tree and L-BFGS; joint training draws on all of them
@@ -73,9 +73,9 @@ def read_signals(graph: Graph, signals: Data | None) -> np.ndarray:
     # Interpolate the departures from each signal's level and each vertex's usual offset.
     level = np.nanmean(values, axis=1, keepdims=True)
     usual = np.ma.array(values - level, mask=missing).mean(axis=0).filled(np.nan)
-    expected = level + _harmonic(graph, usual[None])
+    expected = level + harmonic(graph, usual[None])
     holed = missing.any(axis=1)
-    values[holed] = expected[holed] + _harmonic(graph, (values - expected)[holed])
+    values[holed] = expected[holed] + harmonic(graph, (values - expected)[holed])
     return values
 
 
@@ -93,7 +93,7 @@ def _levelled(signals: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     return signals - level, level
 
 
-def _harmonic(graph: Graph, signals: np.ndarray) -> np.ndarray:
+def harmonic(graph: Graph, signals: np.ndarray) -> np.ndarray:
     """Each NaN as the mean of its neighbours; zero in a component with no value at all."""
     missing, known = np.isnan(signals.T), np.nan_to_num(signals.T)
     pull = missing * (graph.adjacency.astype(bool) @ known)

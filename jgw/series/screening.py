@@ -1,0 +1,48 @@
+"""The Gaussian fill of a table in which some readings are wrong.
+
+A reading that is far more surprising than the model allows, and more so than those around it, is
+treated as a gap, so that it does not spread into the fills.
+"""
+
+import jax
+import jax.numpy as jnp
+
+from jgw._core.blocks import anywhere
+from jgw._core.checks import is_traced
+from jgw._core.types import Scalar
+from jgw.series.gaps import interpolate
+from jgw.series.gaussian import banded
+from jgw.series.gaussian.chains import Gaussian
+from jgw.series.gaussian.posterior import condition, pull
+
+__all__ = ["screened"]
+
+RIVALRY = 0.7  # of the worst surprise nearby; a spike passes on about half of its own
+
+
+def screened(
+    g: Gaussian, neighbors: jax.Array, z: jax.Array, gaps: jax.Array, limit: Scalar
+) -> tuple[jax.Array, jax.Array]:
+    """The fill, and its gaps: those given, and the readings of a surprise past ``limit``."""
+    z = condition(g, interpolate(z, gaps), gaps)
+    faulty = _faulty(g, neighbors, z, pull(g, z), gaps, limit)
+    gaps, again = gaps | faulty, anywhere(faulty)
+    if is_traced(again):
+        return jax.lax.cond(again, lambda: condition(g, z, gaps), lambda: z), gaps
+    return condition(g, z, gaps) if again else z, gaps
+
+
+@jax.jit
+def _faulty(
+    g: Gaussian,
+    neighbors: jax.Array,
+    z: jax.Array,
+    slope: jax.Array,
+    gaps: jax.Array,
+    limit: Scalar,
+) -> jax.Array:
+    size = jax.lax.stop_gradient(abs(slope) * jax.lax.rsqrt(banded.diagonals(g.band, z)[0]))
+    size = jnp.where(gaps, 0, size)
+    worst = jnp.maximum(jnp.roll(size, 1, axis=1), jnp.roll(size, -1, axis=1))
+    worst = jax.lax.scan(lambda a, i: (jnp.maximum(a, size[i]), None), worst, neighbors.T)[0]
+    return (size > limit) & (size > RIVALRY * worst)
