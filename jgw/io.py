@@ -15,7 +15,7 @@ __all__ = ["load", "save"]
 
 # The dataclasses and named tuples that these packages export can be saved. Renaming such a type
 # or one of its fields changes the format, and needs a new version and a migration.
-PACKAGES = ("graph", "wavelets", "spectral", "nn", "embedding", "basins")
+PACKAGES = ("graph", "wavelets", "series", "spectral", "nn", "embedding", "basins")
 
 
 def save(path: str | os.PathLike, model: object) -> None:

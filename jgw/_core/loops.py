@@ -30,7 +30,11 @@ def repeat(step: Callable[[T, Arrays], T], state: T, count: int) -> T:
 
 
 def each(
-    function: Callable[..., T], args: tuple, items: Arrays, description: str = "", show: bool = False
+    function: Callable[..., T],
+    args: tuple,
+    items: Arrays,
+    description: str = "",
+    show: bool = False,
 ) -> T:
     """`jax.lax.map` of ``function(*args, item)``, under a progress bar if ``show``."""
     if is_traced(args, items):

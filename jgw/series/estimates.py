@@ -38,7 +38,9 @@ def engine(m: Series, dtype: jnp.dtype) -> Engine:
         return a.astype(dtype) if a.dtype.kind == "f" and a.dtype != dtype else a
 
     g = gaussian(basis_of(m.wavelets), m.chains)
-    return jax.tree.map(cast, Engine(g, m.units, m.context, m.correction, m.blend, m.limit, m.widths))
+    return jax.tree.map(
+        cast, Engine(g, m.units, m.context, m.correction, m.blend, m.limit, m.widths)
+    )
 
 
 def gaussian_fill(e: Engine, window: Window) -> tuple[jax.Array, jax.Array]:
@@ -70,7 +72,9 @@ def draws(shared: tuple[Engine, jax.Array], window: Window) -> jax.Array:
     e, keys = shared
     z, gaps = gaussian_fill(e, window)
 
-    def draw(e: Engine, gaps: jax.Array, finished: jax.Array, variance: jax.Array, key: jax.Array) -> jax.Array:
+    def draw(
+        e: Engine, gaps: jax.Array, finished: jax.Array, variance: jax.Array, key: jax.Array
+    ) -> jax.Array:
         of_error, of_offset = jax.random.split(key)
         error = error_draw(e.g, gaps, of_error, window.first)[0]
         return _draw(e, finished, variance, error, of_offset)
@@ -94,18 +98,18 @@ def _finish(e: Engine, window: Window, z: jax.Array, gaps: jax.Array) -> jax.Arr
     return jnp.stack([jnp.where(constant, line, fill), jnp.where(constant, usual, stretched)])
 
 
-def _half_width(e: Engine, stretched: jax.Array, variance: jax.Array, rarity: jax.Array) -> jax.Array:
+def _half_width(
+    e: Engine, stretched: jax.Array, variance: jax.Array, rarity: jax.Array
+) -> jax.Array:
     return stretched * jnp.sqrt(variance) * error_size(e.widths, rarity)
 
 
 @jax.jit
-def _band(
-    e: Engine, finished: jax.Array, variance: jax.Array, level: jax.Array
-) -> jax.Array:
+def _band(e: Engine, finished: jax.Array, variance: jax.Array, level: jax.Array) -> jax.Array:
     fill, stretched = finished
     rarity = -jnp.log1p(-jnp.asarray(level, fill.dtype))
     half = _half_width(e, stretched, variance, rarity)
-    half += e.units.doubt[:, None] * rarity / 2**0.5
+    half += _doubt(e) * rarity / 2**0.5
     return jnp.stack([fill, fill - half, fill + half])
 
 
@@ -120,7 +124,9 @@ def _draw(
     fill, stretched = finished
     normal = error * jax.lax.rsqrt(jnp.where(variance > 0, variance, 1))
     rarity = -jnp.log(2) - log_ndtr(-abs(normal))
-    offset = e.units.doubt[:, None] * jax.random.laplace(key, (len(fill), 1), fill.dtype) / 2**0.5
+    offset = _doubt(e) * jax.random.laplace(key, (len(fill), 1), fill.dtype) / 2**0.5
     return fill + jnp.sign(normal) * _half_width(e, stretched, variance, rarity) + offset
 
 
+def _doubt(e: Engine) -> jax.Array:
+    return jnp.where(e.units.constant, 0, e.units.doubt)[:, None]

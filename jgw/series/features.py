@@ -15,7 +15,7 @@ from jgw.series.model import Chain, Context
 
 __all__ = ["N_SPREADS", "Cells", "at_gaps", "describe", "from_neighbors", "moments", "squash"]
 
-N_SPREADS = 12  # the first features, which tell how rough the table is there
+N_SPREADS = 15  # the first features, which tell how rough and how empty the table is there
 SHORT, LONG = 4, 32  # steps, over which the readings on each side of a gap are averaged
 CYCLES = (-3, -2, -1, 1, 2, 3)  # the periods away at which readings make a profile
 N_CLOSEST = 3  # neighbours that are looked at one by one
@@ -132,7 +132,9 @@ def _describe(context: Context, fields: _Fields, cells: jax.Array) -> Cells:
     # Sums over the readings of a short and a long stretch before the gap, and of two after it.
     inner = jnp.repeat(ends + steps(1, 0), 2, axis=0)
     outer = inner + steps(-SHORT, -LONG, SHORT, LONG)
-    sums = take(fields.sums, jnp.maximum(inner, outer)) - take(fields.sums, jnp.minimum(inner, outer))
+    sums = take(fields.sums, jnp.maximum(inner, outer)) - take(
+        fields.sums, jnp.minimum(inner, outer)
+    )
     count, usual_error, usual_change = sums[0] + 0.5, habits[4:5], habits[5:6]
 
     def roughness(local: jax.Array, usual: jax.Array) -> jax.Array:
@@ -144,7 +146,9 @@ def _describe(context: Context, fields: _Fields, cells: jax.Array) -> Cells:
     )
     there = take(fields.seen, phases) * (phases >= 0) * (phases < n_times) * (context.period > 0)
     there, theirs = (a.reshape(len(CYCLES), 3, -1) for a in (there, take(fields.z, phases)))
-    profile = ((there * theirs).sum(axis=0) + 0.01 * jnp.vstack([z, at_ends])) / (there.sum(0) + 0.01)
+    profile = ((there * theirs).sum(axis=0) + 0.01 * jnp.vstack([z, at_ends])) / (
+        there.sum(0) + 0.01
+    )
 
     closest = context.neighbors.parents[vertex[0], :N_CLOSEST].T
     moved = take(fields.z, time, closest)
@@ -156,21 +160,23 @@ def _describe(context: Context, fields: _Fields, cells: jax.Array) -> Cells:
             roughness(restless, usual_change),
             roughness(guess - z, usual_error),
             z,
-            z - habits[1:2],
-            jnp.log(habits[3:]),
             jnp.log(distance),
-            1 / distance,
             fields.rows[:1, time[0]],
             present,
+            jnp.log(habits[3:]),
+            1 / distance,
             jnp.log(abs(square - mean**2) + 1e-4),
-            jnp.vstack([linear, guess, fields.rows[1:, time[0]], at_ends, habits[::2][:2]]) - z,
+            jnp.vstack([linear, guess, fields.rows[1:, time[0]], at_ends, habits[:3]]) - z,
             take(fields.z, jnp.repeat(ends, 2, axis=0) + steps(-1, -2, 1, 2)) - z,
             nearby[np.array([0, 1, 2, 4, 5, 6])] - z,
             take(fields.guess, time + steps(-1, 1)) - guess,
             at_ends - take(fields.guess, ends),
             sums[1] / count + guess - z,
             moved - z,
-            *(moved - take(fields.z, end[None], closest) + at[None] - z for end, at in zip(ends, at_ends, strict=True)),
+            *(
+                moved - take(fields.z, end[None], closest) + at[None] - z
+                for end, at in zip(ends, at_ends, strict=True)
+            ),
             profile[:1] + jnp.vstack([0 * z, at_ends - profile[1:]]) - z,
         ]
     )

@@ -10,10 +10,19 @@ from jgw.series import estimates
 from jgw.series.estimates import engine
 from jgw.series.model import Series, size_of
 from jgw.series.readings import read, restore
-from jgw.series.windows import Window, in_windows
+from jgw.series.windows import in_windows
 from jgw.tables import as_signal
 
-__all__ = ["as_table", "completed", "fill", "forecast", "interval", "sample"]
+__all__ = [
+    "as_table",
+    "checked_level",
+    "completed",
+    "fill",
+    "forecast",
+    "interval",
+    "sample",
+    "solved",
+]
 
 HISTORY = 256  # rows that a forecast starts from, which reach back past most outages
 HORIZONS = 16  # steps are solved for in multiples of this, and so share their programs
@@ -48,7 +57,7 @@ def interval(
 
     Both bounds of a reading are the reading. The other arguments are those of `fill`.
     """
-    _, low, high = completed(m, as_table(m, x), level, window, mesh)
+    _, low, high = completed(m, as_table(m, x), checked_level(level), window, mesh)
     return low, high
 
 
@@ -98,14 +107,18 @@ def completed(
     if level is None:
         z = in_windows(estimates.fills, e, readings, window, mesh, progress)
     else:
-        level = scalar(level, "level", 0, 1, hint="for 90%, pass 0.9")
         z = in_windows(estimates.bands, (e, level), readings, window, mesh, progress)
     return restore(m.units, x, readings, solved(z))
 
 
+def checked_level(level: Scalar) -> Scalar:
+    """The probability of an interval."""
+    return scalar(level, "level", 0, 1, hint="for 90%, pass 0.9")
+
+
 def as_table(m: Series, x: ArrayLike) -> jax.Array:
     """The table of a task, in which NaN is missing and an infinity is an error."""
-    x = as_signal(x, size_of(m), "x")
+    x = as_signal(x, size_of(m), "x", "jgw.series.align(graph, table), or use jgw.Imputer")
     if x.ndim != 2 or not len(x):
         raise ValueError(
             f"x has shape {x.shape}, but must be (n_times, {m.n_vertices}); for several tables, "

@@ -19,11 +19,14 @@ class Units(NamedTuple):
     offset: jax.Array
     """``(2, n_vertices)`` each sensor's mean as a sum, so that float32 keeps all its digits."""
     scale: jax.Array
-    """Its deviation; NaN if it never reported and has no neighbour that did."""
+    """Its deviation."""
     constant: jax.Array
     """Whether its readings were all equal. It is then interpolated in time, apart from the rest."""
     doubt: jax.Array
-    """The deviation of its offset, if that was taken from its neighbours, in standard values."""
+    """The deviation of its offset, in standard values, if few readings or none told it.
+
+    It is infinite for a sensor that never reported, and has no neighbour that did.
+    """
     reach: jax.Array
     """The largest standard value that it is known to take."""
     codes: jax.Array

@@ -1,17 +1,21 @@
 """From a table's readings to standard values, and from estimates back to its units.
 
-Both work on NumPy arrays too, so that the host keeps float64 while the device sees none.
+`read` and `restore` work on NumPy arrays too, so that the host keeps float64 while the device sees none.
 """
 
 from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 
-from jgw._core.types import Arrays
+from jgw import tables
+from jgw._core.types import Arrays, Data
+from jgw.graph import Graph
+from jgw.graph.core import require_graph
 from jgw.series.model import Units
 
-__all__ = ["Readings", "read", "restore"]
+__all__ = ["Readings", "align", "read", "restore"]
 
 # A reading is believed if it lies within so many times the distance, from its sensor's mean, of one
 # that is. So a later table may drift far from the first, but may not jump there now and then.
@@ -24,7 +28,15 @@ class Readings(NamedTuple):
 
     values: jax.Array  # standard, with NaN for gaps
     sound: jax.Array  # where there is a reading that is neither wild nor a code
-    low: jax.Array  # (n_vertices,) the lower bound, in the readings' unit
+    low: jax.Array  # (n_vertices,) the lower bound, in the readings' unit; NaN if nothing is known
+
+
+def align(graph: Graph, x: Data) -> np.ndarray:
+    """A table as an array ``(n_times, n_vertices)``, in time order and with a row for every step.
+
+    It reads the table as `jgw.impute` does. Absent rows and sensors are NaN. Runs on the host.
+    """
+    return tables.read_timeline(x, "x", require_graph(graph).names).values
 
 
 def read(units: Units, x: Arrays) -> Readings:
@@ -60,10 +72,13 @@ def _judged(units: Units, z: jax.Array, negative: jax.Array) -> Readings:
     usual = jnp.expm1(jnp.log1p(size).sum(axis=0, where=seen) / jnp.maximum(seen.sum(axis=0), 1))
 
     def widen(_: int, reach: jax.Array) -> jax.Array:
-        return jnp.maximum(reach, size.max(axis=0, where=seen & (size <= GAP * reach[None]), initial=0))
+        return jnp.maximum(
+            reach, size.max(axis=0, where=seen & (size <= GAP * reach[None]), initial=0)
+        )
 
     reach = jax.lax.fori_loop(0, N_GAPS, widen, jnp.maximum(units.reach, usual))
     sound = seen & ((size <= GAP * reach[None]) | units.constant[None])
     signed = (negative & sound).any(axis=0)
     floored = units.unsigned[0] & ~signed.any() | units.unsigned[1] & ~signed
-    return Readings(z, sound, jnp.where(floored, 0, units.bounds[0]))
+    unknown = jnp.isinf(units.doubt) & ~sound.any(axis=0)
+    return Readings(z, sound, jnp.where(unknown, jnp.nan, jnp.where(floored, 0, units.bounds[0])))

@@ -21,10 +21,18 @@ RIVALRY = 0.7  # of the worst surprise nearby; a spike passes on about half of i
 
 
 def screened(
-    g: Gaussian, neighbors: jax.Array, z: jax.Array, gaps: jax.Array, limit: Scalar
+    g: Gaussian,
+    neighbors: jax.Array,
+    z: jax.Array,
+    gaps: jax.Array,
+    limit: Scalar,
+    fill: jax.Array | None = None,
 ) -> tuple[jax.Array, jax.Array]:
-    """The fill, and its gaps: those given, and the readings of a surprise past ``limit``."""
-    z = condition(g, interpolate(z, gaps), gaps)
+    """The fill, and its gaps: those given, and the readings of a surprise past ``limit``.
+
+    ``fill`` is the one for the given gaps, if that is known.
+    """
+    z = condition(g, interpolate(z, gaps), gaps) if fill is None else fill
     faulty = _faulty(g, neighbors, z, pull(g, z), gaps, limit)
     gaps, again = gaps | faulty, anywhere(faulty)
     if is_traced(again):

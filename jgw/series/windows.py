@@ -62,7 +62,7 @@ def in_windows(
         return _core(function(shared, cut), start - cut.first, core)
 
     def of_some(shared: Arrays, readings: Readings, starts: jax.Array) -> jax.Array:
-        return each(of_window, (shared, readings), starts, "windows", progress)
+        return each(of_window, (shared, readings), starts, "windows", progress and len(starts) > 1)
 
     split = sharding.shard(of_some, mesh if n_devices > 1 else None)
     return _joined(split(shared, readings, starts), n_times)

@@ -13,11 +13,12 @@ from jgw.tables.matching import (
     put_back,
     square,
 )
-from jgw.tables.timeline import Timeline, put_timeline, read_timeline
+from jgw.tables.timeline import Timeline, all_columns, put_timeline, read_timeline
 from jgw.tables.traced import as_floats, as_signal
 
 __all__ = [
     "Timeline",
+    "all_columns",
     "as_floats",
     "as_signal",
     "by_columns",

@@ -1,7 +1,7 @@
 """A table of sensors on a regular grid of times, and results put back into that table."""
 
-from collections.abc import Hashable
-from datetime import tzinfo
+from collections.abc import Hashable, Sequence
+from datetime import UTC, tzinfo
 from decimal import Decimal
 from typing import NamedTuple
 
@@ -18,7 +18,7 @@ from jgw.tables.matching import require_known
 from jgw.tables.sheets import Column, Sheet, open_sheet
 from jgw.tables.times import is_number, read_limit
 
-__all__ = ["Timeline", "put_timeline", "read_timeline"]
+__all__ = ["Timeline", "all_columns", "put_timeline", "read_timeline"]
 
 
 class Timeline(NamedTuple):
@@ -36,6 +36,15 @@ class Timeline(NamedTuple):
     """``(n_rows,)`` the place of each of the table's rows, or -1 for an empty one with no time."""
     zone: tzinfo | None = None
     """If ``times`` are in UTC, the zone that they were given in."""
+
+    def time_labels(self) -> Sequence:
+        """Each row's time, in its zone if it has one, or else its position."""
+        if self.times is None:
+            return range(len(self.values))
+        if self.zone is None:
+            return list(self.times)
+        naive = self.times.astype("datetime64[us]").tolist()
+        return [time.replace(tzinfo=UTC).astimezone(self.zone) for time in naive]
 
     def cells(self, mask: np.ndarray) -> list[tuple[Hashable, Hashable]]:
         """The time and the sensor of each true cell; their positions, where they have no labels."""
@@ -88,6 +97,12 @@ def read_timeline(data: Data, name: str, labels: Names | None = None) -> Timelin
             f"{name} is infinite at {where}, in column {sensor!r}; mark a missing value with NaN."
         )
     return timeline
+
+
+def all_columns(data: Data, labels: Names | None) -> list:
+    """The name of every column that `put_timeline` gives back; x0, x1, ... if they have none."""
+    sheet = open_sheet(data, "table", labels)
+    return [f"x{i}" for i in range(len(sheet.columns))] if sheet.keys is None else list(sheet.keys)
 
 
 def put_timeline(timeline: Timeline, values: Arrays, like: Data, *, keep_readings: bool) -> Arrays:

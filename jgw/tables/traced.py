@@ -12,13 +12,16 @@ from jgw.tables.containers import has_labels
 __all__ = ["as_floats", "as_signal"]
 
 
-def as_floats(data: Arrays, name: str) -> jax.Array:
+ALIGN = "jgw.graph.align(graph, data), or align(model, data) for the patterns of basins"
+
+
+def as_floats(data: Arrays, name: str, remedy: str = ALIGN) -> jax.Array:
     """An argument of a traced function as real floats. It must have no labels to ignore."""
     if not isinstance(data, jax.Array):
         if has_labels(data):
             raise TypeError(
                 f"{name} is a {type(data).__name__}, whose labels would be ignored here; pass "
-                "jgw.graph.align(graph, data), or align(model, data) for the patterns of basins."
+                f"{remedy}."
             )
         traced = isinstance(data, list | tuple) and is_traced(data)
         data = jnp.asarray(data if traced else for_device(real(data, name), name))
@@ -27,8 +30,10 @@ def as_floats(data: Arrays, name: str) -> jax.Array:
     return data if data.dtype in (np.float32, np.float64) else data.astype(np.float32)
 
 
-def as_signal(signal: Arrays, n_vertices: int, name: str = "signal") -> jax.Array:
+def as_signal(
+    signal: Arrays, n_vertices: int, name: str = "signal", remedy: str = ALIGN
+) -> jax.Array:
     """`as_floats` for an array of shape ``(..., n_vertices)``."""
-    array = as_floats(signal, name)
+    array = as_floats(signal, name, remedy)
     check_last_axis(array.shape, n_vertices, name)
     return array

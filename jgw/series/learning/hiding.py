@@ -9,14 +9,14 @@ from jgw.series.gaussian.chains import LAGS
 
 __all__ = ["Hidden", "hide"]
 
-SHARE = 0.1  # of the readings that one draw hides, about; more would leave too few to go by
+SHARE = 0.14  # of the readings that one draw hides, about; more would leave too few to go by
 LEAST_SHARE = 0.02  # of gaps in a table, below which made-up ones are added to its pattern
-N_BLOCKS = 12  # stretches of time, in some of which a draw hides nothing
+N_PIECES = 8  # a gap longer than such a part of the table is kept or dropped piece by piece
 SINGLES, OUTAGES, BLACKOUTS = 0.02, 0.02, 0.003  # the shares of made-up gaps of each kind
 LONGEST = 48  # steps of a made-up outage
 MAX_CELLS = 2**15  # of one draw, that are learned from
-MAX_DRAWS = 12
-MAX_HIDING = 2**22  # cells of the table times draws, each of which is a solve
+MAX_DRAWS = 20
+MAX_HIDING = 2**23  # cells of the table times draws, each of which is a solve
 
 
 class Hidden(NamedTuple):
@@ -42,22 +42,30 @@ def hide(seen: np.ndarray, rng: np.random.Generator) -> tuple[Hidden, Hidden]:
         if varied or scant:
             pattern |= _made_up(own.shape, rng, 1 if scant else 0.25)
         mask = np.zeros_like(among)
-        mask[reporting] = pattern & among[reporting]
-        block = (np.arange(own.shape[1]) * N_BLOCKS // own.shape[1])[None]
-        kept = np.ceil(N_BLOCKS * SHARE * among.sum() / max(mask.sum(), 1))
-        # Evenly spaced, so that every season has its part.
-        mask &= (block * kept + rng.integers(N_BLOCKS)) % N_BLOCKS < kept
+        chance = SHARE * among.sum() / max((pattern & among[reporting]).sum(), 1)
+        mask[reporting] = _thinned(pattern, chance, rng) & among[reporting]
         return mask & (among & ~mask).any(axis=1, keepdims=True)
 
     held = draw(seen, False)
     n_draws = int(np.clip(MAX_HIDING // seen.size, 1, MAX_DRAWS))
     masks = [held, *(draw(seen & ~held, True) for _ in range(n_draws))]
-    size = int(np.clip(2 * SHARE * seen.size, 1, MAX_CELLS * MAX_DRAWS // n_draws))
+    size = int(np.clip(SHARE * seen.size, 1, MAX_CELLS * MAX_DRAWS // n_draws))
     padded = np.pad(masks, ((0, 0), (0, 0), (LAGS, 0)))
     chosen = [rng.permutation(np.flatnonzero(mask))[:size] for mask in padded]
     cells = np.array([np.resize(each, size) for each in chosen], np.int32)
     both = padded, cells, np.array([len(each) for each in chosen], np.int32)
     return Hidden._make(a[0] for a in both), Hidden._make(a[1:] for a in both)
+
+
+def _thinned(pattern: np.ndarray, chance: float, rng: np.random.Generator) -> np.ndarray:
+    """Each gap of a pattern with some ``chance``, whole. A blackout of most sensors is one gap."""
+    time = np.arange(pattern.shape[1])
+    starts = pattern & (~np.roll(pattern, 1, axis=1) | (time % -(-len(time) // N_PIECES) == 0))
+    blackout = pattern.mean(axis=0) > 0.5 + pattern.mean() / 2
+    luck = rng.random(pattern.shape, np.float32)
+    kept = np.take_along_axis(luck, np.maximum.accumulate(starts * time, axis=1), axis=1) < chance
+    began = np.maximum.accumulate((blackout & ~np.roll(blackout, 1)) * time)
+    return pattern & (kept | blackout & (rng.random(len(time))[began] < chance))
 
 
 def _made_up(shape: tuple[int, ...], rng: np.random.Generator, amount: float) -> np.ndarray:

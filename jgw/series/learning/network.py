@@ -21,7 +21,7 @@ BATCH = 512
 RATE = 5e-3
 STEPS_PER_ROUND = 250  # between two moves of the progress bar
 STEPS = (250, 8000)  # their range
-READINGS_A_STEP = 40  # with fewer, it learns the table by heart
+READINGS_A_STEP = 60  # with fewer, it learns the table by heart
 
 _ADAM = optax.adamw(1.0, weight_decay=0.3)
 

@@ -3,15 +3,15 @@
 import jax
 import numpy as np
 
-from jgw import tables, wavelets
+from jgw import wavelets
 from jgw._core.pytree import PyTree, static
 from jgw._core.types import Data
 from jgw.graph import Graph
-from jgw.graph.core import require_graph
 from jgw.series.gaussian.chains import LAGS
 from jgw.series.learning import relatives, standards
 from jgw.series.learning.hiding import Hidden, hide
 from jgw.series.model import Units
+from jgw.series.readings import align
 
 __all__ = ["Problem", "prepare"]
 
@@ -66,8 +66,8 @@ def prepare(
     Returns:
         The problem for `train`.
     """
-    whole = tables.read_timeline(x, "x", require_graph(graph).names).values
-    limits = None if bounds is None else standards.read_bounds(graph, bounds)
+    whole = align(graph, x)
+    limits = None if bounds is None else standards.read_bounds(graph.names, bounds)
     rng = np.random.default_rng(seed)
     units, z = standards.standardized(graph, whole, _rows(whole), limits)
     held, draws = hide(~np.isnan(z.T), rng)
@@ -101,4 +101,6 @@ def _rows(whole: np.ndarray) -> np.ndarray:
     if len(whole) <= length * N_STRETCHES:
         return np.arange(len(whole))
     middles = np.searchsorted(readings, (np.arange(N_STRETCHES) + 0.5) / N_STRETCHES * readings[-1])
-    return np.unique(np.clip(middles - length // 2, 0, len(whole) - length)[:, None] + range(length))
+    return np.unique(
+        np.clip(middles - length // 2, 0, len(whole) - length)[:, None] + range(length)
+    )

@@ -37,7 +37,9 @@ def unfitted(parents: jax.Array, dtype: jnp.dtype) -> Chain:
 def refit(basis: Basis, chains: tuple, z: jax.Array, gaps: jax.Array) -> tuple[Chain, ...]:
     """The chains, fitted once more to the table ``z``, whose ``gaps`` hold fills."""
     coeffs, known, worth = _targets(basis, z, gaps)
-    return regress(chains[0], coeffs, known, True), *(regress(c, z, worth, True) for c in chains[1:])
+    return regress(chains[0], coeffs, known, True), *(
+        regress(c, z, worth, True) for c in chains[1:]
+    )
 
 
 @jax.jit
@@ -99,7 +101,10 @@ def _shrunk(
         variance = jnp.maximum((scatter + START_VARIANCE) / (total + 1), least)
         left = jnp.maximum(energy - (change * (2 * slope - times(normal, change))).sum(axis=1), 0)
         freedom = jnp.maximum(count - taught.sum(axis=1), 0)
-        usual = jnp.exp((freedom * jnp.log((left + 1e-30) / (freedom + 1e-6) + LEAST_NOISE)).sum() / (freedom.sum() + 1))
+        usual = jnp.exp(
+            (freedom * jnp.log((left + 1e-30) / (freedom + 1e-6) + LEAST_NOISE)).sum()
+            / (freedom.sum() + 1)
+        )
         noise = (left + USUAL_WORTH * usual) / (freedom + USUAL_WORTH)
         return (weights, noise, mean, variance), None
 

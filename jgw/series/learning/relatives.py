@@ -3,6 +3,7 @@
 import numpy as np
 import scipy.fft
 import scipy.sparse as sp
+from scipy.ndimage import median_filter
 
 from jgw.graph import Graph
 from jgw.graph.likeness import alike
@@ -11,7 +12,7 @@ __all__ = ["chain_parents", "closest", "period_of", "quantiles_of"]
 
 N_ALIKE, N_ADJACENT = 9, 3  # relatives by their readings, and more by the graph
 N_CANDIDATES = 32  # of which half or more come earlier in an order
-LEAST_CYCLE = 0.05  # the rise of the autocorrelation that counts as a cycle
+BACKGROUND = 31  # frequencies, among which a cycle stands out
 CYCLE_SENSORS = 256  # whose autocorrelations are averaged
 
 
@@ -40,12 +41,15 @@ def chain_parents(graph: Graph, z: np.ndarray, order: np.ndarray, useful: np.nda
 
 
 def period_of(z: np.ndarray) -> int:
-    """The lag at which the mean autocorrelation rises most above its lowest before; or 0."""
-    sample = np.nan_to_num(z[:, :: 1 + z.shape[1] // CYCLE_SENSORS])
+    """The lag at which the spectrum's sharp peaks agree most. A table with no cycle gets any."""
+    sample = np.nan_to_num(
+        np.diff(z[:, :: 1 + z.shape[1] // CYCLE_SENSORS], axis=0, prepend=np.nan)
+    )
     power = abs(scipy.fft.rfft(sample, 2 * len(z), axis=0)) ** 2
-    lagged = scipy.fft.irfft(power.sum(axis=1))[: len(z) // 3 + 1]
+    power = power.sum(axis=1) + 1e-30
+    lagged = scipy.fft.irfft(power / median_filter(power, BACKGROUND))[: len(z) // 3 + 1]
     rise = lagged - np.minimum.accumulate(lagged)
-    return int(rise.argmax()) if rise.max() > LEAST_CYCLE * lagged[0] else 0
+    return int(rise.argmax())
 
 
 def quantiles_of(z: np.ndarray) -> np.ndarray:
@@ -66,8 +70,12 @@ def _chosen(graph: Graph, index: np.ndarray, rank: np.ndarray, below: np.ndarray
     like, adjacent = best(index, N_ALIKE + N_ADJACENT), _strongest(graph.adjacency, N_CANDIDATES)
     repeated = (adjacent[..., None] == like[:, None, :N_ALIKE]).any(axis=2)
     adjacent = best(np.where(repeated, own, adjacent), N_ADJACENT)
-    spare = np.where((like[:, N_ALIKE:, None] == adjacent[:, None]).any(axis=2), own, like[:, N_ALIKE:])
-    return np.hstack([like[:, :N_ALIKE], best(np.hstack([adjacent, spare]), N_ADJACENT)]).astype(np.int32)
+    spare = np.where(
+        (like[:, N_ALIKE:, None] == adjacent[:, None]).any(axis=2), own, like[:, N_ALIKE:]
+    )
+    return np.hstack([like[:, :N_ALIKE], best(np.hstack([adjacent, spare]), N_ADJACENT)]).astype(
+        np.int32
+    )
 
 
 def _strongest(adjacency: sp.csr_array, count: int) -> np.ndarray:

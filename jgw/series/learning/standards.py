@@ -1,11 +1,14 @@
 """Measuring each sensor's level and scale, and standing in for one that is silent. On the host."""
 
+from collections.abc import Hashable, Mapping, Sequence
+
 import numpy as np
 
+from jgw import tables
 from jgw._core.arrays import real
 from jgw._core.outliers import MIN_VALUES, wild
 from jgw._core.types import Data
-from jgw.graph import Graph, align, components
+from jgw.graph import Graph, components
 from jgw.series.model import Units
 from jgw.wavelets.learning.training_signals import harmonic
 
@@ -47,21 +50,35 @@ def standardized(
 
     # One with too few readings is like its neighbours, as far as other sensors are like theirs.
     guessed_offset, guessed_scale = _spread_out(graph, np.where(few, np.nan, [offset, scale]))
-    miss = np.where(few, np.nan, offset) - _neighbors_mean(graph, np.where(few, np.nan, [offset]))[0]
+    miss = (
+        np.where(few, np.nan, offset) - _neighbors_mean(graph, np.where(few, np.nan, [offset]))[0]
+    )
     lonely = few & ~(guessed_scale > 0)
     constant |= lonely & ~(scale > 0)
     borrowed = few & ~lonely
     own_scale, scale = np.nan_to_num(scale), np.where(borrowed, guessed_scale, scale)
     seen_offset = _moments(x - scale * np.nan_to_num(around))[0]
-    offset = np.where(borrowed, np.where(count > 0, np.fmax(seen_offset, np.where(np.isnan(seen_offset), offset, -np.inf)), guessed_offset), offset)
+    offset = np.where(
+        borrowed,
+        np.where(
+            count > 0,
+            np.fmax(seen_offset, np.where(np.isnan(seen_offset), offset, -np.inf)),
+            guessed_offset,
+        ),
+        offset,
+    )
     scale = np.where(constant, 1, np.fmax(scale, own_scale))
     usual_miss = np.sqrt(np.nan_to_num(_moments(miss[:, None] ** 2)[0]))
-    doubt = np.where(borrowed & (count == 0), usual_miss / scale, few / np.sqrt(np.maximum(count, 1)))
+    doubt = np.where(
+        borrowed & (count == 0), usual_miss / scale, few / np.sqrt(np.maximum(count, 1))
+    )
 
     z = np.where(measured, (x - offset) / scale, np.nan)
     lowest = np.fmin.reduce(x)
     floored = (lowest == 0) & ((x == 0).sum(axis=0) > ON_ZERO * count)
-    coarse = np.nan_to_num(offset).astype(np.float32)
+    doubt = np.where(np.isnan(offset), np.inf, np.where(constant & ~few, 0, doubt))
+    offset = np.nan_to_num(offset)
+    coarse = offset.astype(np.float32)
     units = Units(
         offset=np.stack([coarse, offset - coarse]),
         scale=scale,
@@ -70,7 +87,8 @@ def standardized(
         reach=np.fmax(np.fmax.reduce(abs(z)), LEAST_REACH),
         codes=codes,
         bounds=np.outer([-np.inf, np.inf], np.ones(len(scale))) if bounds is None else bounds,
-        unsigned=np.stack([np.full(len(scale), not (lowest < 0).any()), floored]) & (bounds is None),
+        unsigned=np.stack([np.full(len(scale), not (lowest < 0).any()), floored])
+        & (bounds is None),
     )
     return units, z
 
@@ -96,14 +114,18 @@ def stand_ins(graph: Graph, z: np.ndarray, rng: np.random.Generator) -> np.ndarr
     return filled
 
 
-def read_bounds(graph: Graph, bounds: tuple[Data | None, Data | None]) -> np.ndarray:
+def read_bounds(labels: Sequence[Hashable], bounds: tuple[Data | None, Data | None]) -> np.ndarray:
     """``(2, n_vertices)`` the user's lower and upper bounds."""
     if not isinstance(bounds, tuple | list) or len(bounds) != 2:
         raise TypeError(f"bounds is {bounds!r}, but must be a pair, such as (0, 100) or (0, None).")
-    found = np.outer([-np.inf, np.inf], np.ones(graph.n_vertices))
+    found = np.outer([-np.inf, np.inf], np.ones(len(labels)))
     for side, bound in zip(found, bounds, strict=True):
         if bound is not None:
-            given = bound if np.isscalar(bound) else align(graph, bound, fill=np.nan, name="bounds")
+            given = (
+                bound
+                if np.ndim(bound) == 0 and not isinstance(bound, Mapping)
+                else tables.by_columns(labels, bound, "bounds", np.nan)
+            )
             np.copyto(side, given := real(given, "bounds"), where=~np.isnan(given))
     if (found[0] > found[1]).any():
         raise ValueError(f"bounds is {bounds!r}, but the lower must not pass the upper.")

@@ -63,10 +63,7 @@ def train(
         silent = partial(platforms.late, partial(_train, n_rounds, lambda *_: None))
         return jax.custom_batching.sequential_vmap(silent)(*sharding.alike(args))
     n_solves = _n_refits(problem) + len(LIMITS) + correction * len(problem.draws.count)
-    with (
-        platforms.assume(platforms.holding(problem.values)),
-        progress_bar(n_solves + n_rounds + 2, "series", progress) as bar,
-    ):
+    with progress_bar(n_solves + n_rounds + 1, "series", progress) as bar:
         return _train(n_rounds, partial(advance_bar, bar), *args)
 
 
@@ -82,18 +79,21 @@ def _train(
     g, context = gaussian(basis, chains), _context(problem, z, unknown | held.mask)
     neighbors, gaps = context.neighbors.parents, unknown | held.mask | ~problem.measured[:, None]
 
-    def error_at(g: Gaussian, limit: jax.Array) -> jax.Array:
-        z = screened(g, neighbors, values, gaps, limit)[0]
-        advance(z, 1)
-        return _error(z, values, held.cells)
+    z = condition(g, z, gaps)
+
+    def trial(g: Gaussian, limit: jax.Array) -> tuple[jax.Array, jax.Array]:
+        fill, dropped = screened(g, neighbors, values, gaps, limit, z)
+        advance(fill, 1)
+        return _error(fill, values, held.cells), dropped
 
     limits = jnp.array(LIMITS, values.dtype)
-    limit = _tightest(limits, each(error_at, (g,), limits))
+    limit, dropped = _tightest(limits, *each(trial, (g,), limits))
 
     def examples(g: Gaussian, hidden: Hidden) -> tuple[Cells, jax.Array]:
-        z, dropped = screened(g, neighbors, values, gaps | hidden.mask, limit)
-        advance(z, 1)
-        return describe(context, z, dropped, hidden.cells), _picked(values, hidden.cells)
+        more = dropped | hidden.mask
+        fill = condition(g, interpolate(values, more), more)
+        advance(fill, 1)
+        return describe(context, fill, more, hidden.cells), _picked(values, hidden.cells)
 
     correction, loss = None, jnp.nan * limit
     if n_rounds:
@@ -101,7 +101,7 @@ def _train(
         correction, loss = network.train_network(
             key, cells, truth, len(values), rate, n_rounds, advance
         )
-    variance = _picked(doubts(g, gaps).variance, held.cells)
+    variance = _picked(doubts(g, dropped).variance, held.cells)
     blend, widths, report = calibrate(
         correction, *examples(g, held), variance, held.count, problem.units.scale
     )
@@ -145,7 +145,9 @@ def _jittered(
 
 def _context(problem: Problem, z: jax.Array, gaps: jax.Array) -> Context:
     neighbors, seen = unfitted(problem.parents[2], z.dtype), (~gaps).astype(z.dtype)
-    neighbors = repeat(lambda chain, _: regress(chain, z, seen, False), sharding.alike((neighbors, z))[0], 2)
+    neighbors = repeat(
+        lambda chain, _: regress(chain, z, seen, False), sharding.alike((neighbors, z))[0], 2
+    )
     return Context(neighbors, _habits(problem.quantiles, neighbors, z, seen), problem.period)
 
 
@@ -174,5 +176,6 @@ def _error(z: jax.Array, values: jax.Array, cells: jax.Array) -> jax.Array:
 
 
 @jax.jit
-def _tightest(limits: jax.Array, errors: jax.Array) -> jax.Array:
-    return limits[jnp.argmax(errors <= LIMIT_COST * errors.min())]
+def _tightest(limits: jax.Array, errors: jax.Array, dropped: jax.Array) -> tuple:
+    best = jnp.argmax(errors <= LIMIT_COST * errors.min())
+    return limits[best], dropped[best]

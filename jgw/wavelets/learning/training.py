@@ -8,7 +8,7 @@ from jax.sharding import Mesh
 from jgw._core import platforms, sharding
 from jgw._core.checks import is_traced, pass_nan, random_key, require_single, scalar, whole
 from jgw._core.progress import advance_bar, progress_bar
-from jgw._core.types import Arrays, Scalar
+from jgw._core.types import Scalar
 from jgw.wavelets.learning import greedy, joint
 from jgw.wavelets.learning.greedy import Advance, Objective
 from jgw.wavelets.learning.problem import Problem

@@ -12,7 +12,14 @@ from jgw._core.types import Arrays, Data
 from jgw.graph import Graph, align
 from jgw.wavelets.learning.smooth_prior import diffused_noise, solve_laplacian
 
-__all__ = ["TrainingSignals", "for_adaptive", "for_paper", "harmonic", "read_signals", "standardize"]
+__all__ = [
+    "TrainingSignals",
+    "for_adaptive",
+    "for_paper",
+    "harmonic",
+    "read_signals",
+    "standardize",
+]
 
 PRIOR_WORTH = 4  # the smooth prior counts as this many signals
 MAX_TRAINING = 2048  # signals for the tree and L-BFGS; joint training draws on all of them

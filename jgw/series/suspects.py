@@ -1,0 +1,58 @@
+"""Stretches of readings that look like faults, from their surprise. Runs on the host."""
+
+from collections.abc import Hashable, Iterator
+from typing import NamedTuple
+
+import numpy as np
+
+from jgw.tables import Timeline
+
+__all__ = ["DRIFT_SPAN", "Suspect", "find_suspects"]
+
+DRIFT_SPAN = 15  # steps, over which a shift is sought
+SENSOR_WORTH = 2  # readings of one value, for which a sensor's habit of repeating any counts
+
+
+class Suspect(NamedTuple):
+    """One sensor's readings from ``start`` to ``stop``, both included."""
+
+    sensor: Hashable
+    kind: str
+    """``"spike"``, ``"drift"`` or ``"stuck"``."""
+    start: Hashable
+    stop: Hashable
+    score: float
+    """How unlikely they are, as the size of a z-score."""
+
+
+def find_suspects(
+    timeline: Timeline, single: np.ndarray, spanned: np.ndarray, threshold: float
+) -> list[Suspect]:
+    """The faults past ``threshold``, worst first, from the surprise of readings and of spans."""
+    times, found = timeline.time_labels(), []
+    for i, sensor in enumerate(timeline.labels or range(single.shape[1])):
+        rows = np.flatnonzero(~np.isnan(timeline.values[:, i]))
+        spike, drift = abs(single[rows, i]), abs(spanned[rows, i])
+        # A reading that was set aside keeps its own score in a span's, so a drift needs company.
+        drift = np.fmin(drift, np.fmax(np.roll(drift, 1), np.roll(drift, -1)))
+        kinds = {"spike": spike, "drift": drift, "stuck": _stuck(timeline.values[rows, i])}
+        for kind, score in kinds.items():
+            for a, b in _runs(score > threshold):
+                when = times[rows[a]], times[rows[b - 1]]
+                found.append(Suspect(sensor, kind, *when, float(score[a:b].max())))
+    return sorted(found, key=lambda suspect: -suspect.score)
+
+
+def _runs(mask: np.ndarray) -> Iterator[tuple[int, int]]:
+    return iter(np.flatnonzero(np.diff(mask, prepend=False, append=False)).reshape(-1, 2).tolist())
+
+
+def _stuck(x: np.ndarray) -> np.ndarray:
+    """How unlikely each reading's run of equal ones is, by how often that value repeats elsewhere."""
+    starts = np.flatnonzero(np.diff(x, prepend=np.nan) != 0)
+    length = np.diff(starts, append=len(x))
+    value = np.unique(x[starts], return_inverse=True)[1]
+    repeats, count = (np.bincount(value, a)[value] - a for a in (length - 1, length))
+    habit = (len(x) - len(starts) - (length - 1) + 1) / (len(x) - length + 2)
+    chance = (repeats + SENSOR_WORTH * habit) / (count + SENSOR_WORTH)
+    return np.repeat(np.sqrt(-2 * (length - 1) * np.log(chance)), length)
