@@ -12,7 +12,7 @@ SOURCES = {
     ".".join(path.relative_to(PACKAGE).with_suffix("").parts).removesuffix(".__init__"): path
     for path in PACKAGE.rglob("*.py")
 }
-METHODS = ["wavelets", "spectral", "nn", "embedding", "basins"]
+METHODS = ["wavelets", "series", "spectral", "nn", "embedding", "basins"]
 
 # What each part may import besides itself. The longest matching name decides.
 BASE = ["_core", "tables", "graph"]
@@ -41,6 +41,7 @@ ALLOWED = {
     "wavelets.learning": GAUSSIAN,
     **dict.fromkeys(TASKS, (*GAUSSIAN, *TASKS)),
     "wavelets.calibration": [*GAUSSIAN, *TASKS, "wavelets.learning"],
+    "series": [*BASE, "wavelets"],
     "spectral": BASE,
     "nn": [*BASE, "spectral"],
     "embedding": BASE,

@@ -15,8 +15,11 @@ from jgw.series.gaussian.posterior import doubts, error_draw
 from jgw.series.model import Context, Correction, Series, Units, Widths
 from jgw.series.screening import screened
 from jgw.series.windows import Window
+from jgw.wavelets.gaussian.prior import root
 
 __all__ = ["Engine", "bands", "draws", "engine", "fills", "gaussian_fill", "means"]
+
+NEAR = 5  # steps from a reading, at which the doubt in a sensor's offset counts half
 
 
 class Engine(NamedTuple):
@@ -64,7 +67,7 @@ def bands(shared: tuple[Engine, jax.Array], window: Window) -> jax.Array:
     """Three results: the fill and the ends of its band, for a model and a level."""
     e, level = shared
     z, gaps = gaussian_fill(e, window)
-    return _band(e, _finish(e, window, z, gaps), doubts(e.g, gaps).variance, level)
+    return _band(e.widths, _finish(e, window, z, gaps), doubts(e.g, gaps).variance, level)
 
 
 def draws(shared: tuple[Engine, jax.Array], window: Window) -> jax.Array:
@@ -77,56 +80,45 @@ def draws(shared: tuple[Engine, jax.Array], window: Window) -> jax.Array:
     ) -> jax.Array:
         of_error, of_offset = jax.random.split(key)
         error = error_draw(e.g, gaps, of_error, window.first)[0]
-        return _draw(e, finished, variance, error, of_offset)
+        return _draw(e.widths, finished, variance, error, of_offset)
 
     return each(draw, (e, gaps, _finish(e, window, z, gaps), doubts(e.g, gaps).variance), keys)
 
 
 @jax.jit
 def _finish(e: Engine, window: Window, z: jax.Array, gaps: jax.Array) -> jax.Array:
-    """The final fill, and its expected absolute error over the posterior's deviation."""
+    """The final fill; its expected absolute error, over the posterior's deviation; and the doubt.
+
+    That is the expected error in a sensor's offset, which counts far from its readings.
+    """
 
     def of_cells(cells: Cells) -> jax.Array:
         fill = corrected(cells, shift(e.correction, cells), e.blend)
-        return jnp.stack([fill, stretch(e.widths.weights, spreads(cells, e.widths.moments))])
+        doubt = e.units.doubt[cells.vertex] * cells.distance / (cells.distance + NEAR) / 2**0.5
+        return jnp.stack([fill, stretch(e.widths.weights, spreads(cells, e.widths.moments)), doubt])
 
-    fill, stretched = at_gaps(of_cells, e.context, z, gaps)
     # A sensor that was constant in training has only its own readings to go by.
-    line, constant = interpolate(window.values, window.gaps), e.units.constant[:, None]
+    line = interpolate(window.values, window.gaps)
     changes = abs(jnp.diff(line)).sum(axis=1, keepdims=True)
     usual = changes / jnp.maximum((~window.gaps).sum(axis=1, keepdims=True), 1)
-    return jnp.stack([jnp.where(constant, line, fill), jnp.where(constant, usual, stretched)])
-
-
-def _half_width(
-    e: Engine, stretched: jax.Array, variance: jax.Array, rarity: jax.Array
-) -> jax.Array:
-    return stretched * jnp.sqrt(variance) * error_size(e.widths, rarity)
+    apart = jnp.stack([line, usual + 0 * line, 0 * line])
+    return jnp.where(e.units.constant[None, :, None], apart, at_gaps(of_cells, e.context, z, gaps))
 
 
 @jax.jit
-def _band(e: Engine, finished: jax.Array, variance: jax.Array, level: jax.Array) -> jax.Array:
-    fill, stretched = finished
+def _band(widths: Widths, finished: jax.Array, variance: jax.Array, level: jax.Array) -> jax.Array:
+    fill, stretched, doubt = finished
     rarity = -jnp.log1p(-jnp.asarray(level, fill.dtype))
-    half = _half_width(e, stretched, variance, rarity)
-    half += _doubt(e) * rarity / 2**0.5
+    half = root(variance * (stretched * error_size(widths, rarity)) ** 2 + (doubt * rarity) ** 2)
     return jnp.stack([fill, fill - half, fill + half])
 
 
 @jax.jit
 def _draw(
-    e: Engine,
-    finished: jax.Array,
-    variance: jax.Array,
-    error: jax.Array,
-    key: jax.Array,
+    widths: Widths, finished: jax.Array, variance: jax.Array, error: jax.Array, key: jax.Array
 ) -> jax.Array:
-    fill, stretched = finished
+    fill, stretched, doubt = finished
     normal = error * jax.lax.rsqrt(jnp.where(variance > 0, variance, 1))
-    rarity = -jnp.log(2) - log_ndtr(-abs(normal))
-    offset = _doubt(e) * jax.random.laplace(key, (len(fill), 1), fill.dtype) / 2**0.5
-    return fill + jnp.sign(normal) * _half_width(e, stretched, variance, rarity) + offset
-
-
-def _doubt(e: Engine) -> jax.Array:
-    return jnp.where(e.units.constant, 0, e.units.doubt)[:, None]
+    size = jnp.sqrt(variance) * error_size(widths, -jnp.log(2) - log_ndtr(-abs(normal)))
+    offset = jax.random.laplace(key, (len(fill), 1), fill.dtype)
+    return fill + jnp.sign(normal) * stretched * size + doubt * offset

@@ -15,11 +15,12 @@ from jgw.series.model import Chain, Context
 
 __all__ = ["N_SPREADS", "Cells", "at_gaps", "describe", "from_neighbors", "moments", "squash"]
 
-N_SPREADS = 15  # the first features, which tell how rough and how empty the table is there
+N_SPREADS = 16  # the first features, which tell how rough and how empty the table is there
 SHORT, LONG = 4, 32  # steps, over which the readings on each side of a gap are averaged
 CYCLES = (-3, -2, -1, 1, 2, 3)  # the periods away at which readings make a profile
 N_CLOSEST = 3  # neighbours that are looked at one by one
 FLOOR = 0.05  # of a sensor's usual spread, added to a local one before its log
+FAR = 1000  # steps, from which a reading is as good as none
 CHUNK = 8192  # gaps that are described at a time
 
 
@@ -29,6 +30,7 @@ class Cells(NamedTuple):
     vertex: jax.Array
     fill: jax.Array  # the Gaussian one
     linear: jax.Array  # interpolation in time, or that fill if the vertex has no reading
+    distance: jax.Array  # to the nearest reading, in steps
     features: jax.Array  # (n_cells, n_features)
 
 
@@ -126,7 +128,8 @@ def _describe(context: Context, fields: _Fields, cells: jax.Array) -> Cells:
     z, guess, linear = (take(field, time) for field in (fields.z, fields.guess, fields.linear))
     ends = jnp.vstack([take(fields.last, time), take(fields.following, time)])
     at_ends, habits = take(fields.z, ends), context.habits[vertex[0]].T
-    distance = jnp.maximum(abs(ends - time), 1).astype(z.dtype)
+    distance = jnp.where((ends < 0) | (ends == n_times), FAR, abs(ends - time).clip(1, FAR))
+    distance = distance.astype(z.dtype)
     present, restless, mean, square = take(fields.around, time)
 
     # Sums over the readings of a short and a long stretch before the gap, and of two after it.
@@ -163,7 +166,8 @@ def _describe(context: Context, fields: _Fields, cells: jax.Array) -> Cells:
             jnp.log(distance),
             fields.rows[:1, time[0]],
             present,
-            jnp.log(habits[3:]),
+            jnp.log(habits[6:]),
+            jnp.log(habits[3:6]),
             1 / distance,
             jnp.log(abs(square - mean**2) + 1e-4),
             jnp.vstack([linear, guess, fields.rows[1:, time[0]], at_ends, habits[:3]]) - z,
@@ -180,4 +184,4 @@ def _describe(context: Context, fields: _Fields, cells: jax.Array) -> Cells:
             profile[:1] + jnp.vstack([0 * z, at_ends - profile[1:]]) - z,
         ]
     )
-    return Cells(vertex[0], z[0], linear[0], features.T)
+    return Cells(vertex[0], z[0], linear[0], distance.min(axis=0), features.T)

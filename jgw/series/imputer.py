@@ -10,7 +10,7 @@ from sklearn.utils.validation import check_is_fitted
 
 from jgw import tables
 from jgw._core.checks import scalar, whole
-from jgw._core.types import Arrays, Data
+from jgw._core.types import Arrays, Data, Scalar
 from jgw.graph import Graph, from_signals
 from jgw.graph.core import require_graph
 from jgw.series.faults import scores
@@ -164,7 +164,7 @@ class Imputer(TransformerMixin, BaseEstimator):
             )
         return timeline
 
-    def _completed(self, timeline: Timeline, table: Data, level: float | None) -> tuple:
+    def _completed(self, timeline: Timeline, table: Data, level: Scalar | None) -> tuple:
         x, back = timeline.values[:, self.order_], np.argsort(self.order_)
         found = completed(self.model_, x, level, None, self.mesh, self.progress)
         return tuple(

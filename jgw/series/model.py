@@ -14,7 +14,7 @@ __all__ = ["Chain", "Context", "Correction", "Report", "Series", "Units", "Width
 
 
 class Units(NamedTuple):
-    """How readings become the standard values that the model describes. Each is ``(n_vertices,)``."""
+    """How readings become the standard values that the model describes, by vertex."""
 
     offset: jax.Array
     """``(2, n_vertices)`` each sensor's mean as a sum, so that float32 keeps all its digits."""
@@ -58,9 +58,9 @@ class Context(NamedTuple):
     neighbors: Chain
     """Its regression on the present values of the sensors most like it, in no order."""
     habits: jax.Array
-    """``(n_vertices, 6)`` three quantiles of its values, and three logs of its usual spreads."""
+    """``(n_vertices, 7)`` three quantiles of its values, three spreads, and its share of readings."""
     period: jax.Array
-    """``()`` the steps in the table's strongest cycle; 0 if it has none."""
+    """``()`` the steps in the table's strongest cycle."""
 
 
 class Correction(NamedTuple):
@@ -110,7 +110,7 @@ class Series(PyTree):
     """A model of readings ``(n_times, n_vertices)``, made by `fit`."""
 
     wavelets: Wavelets
-    """The transform, fitted to standard values."""
+    """The transform, fitted to standard values. The chains take the place of its statistics."""
     units: Units
     chains: tuple[Chain, ...]
     """The first is of the wavelet coefficients, and the others are of the vertices."""

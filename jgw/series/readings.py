@@ -1,6 +1,6 @@
 """From a table's readings to standard values, and from estimates back to its units.
 
-`read` and `restore` work on NumPy arrays too, so that the host keeps float64 while the device sees none.
+`read` and `restore` work on NumPy arrays too, which keep float64 whatever the device has.
 """
 
 from typing import NamedTuple

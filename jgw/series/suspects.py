@@ -1,6 +1,6 @@
 """Stretches of readings that look like faults, from their surprise. Runs on the host."""
 
-from collections.abc import Hashable, Iterator
+from collections.abc import Hashable
 from typing import NamedTuple
 
 import numpy as np
@@ -43,12 +43,12 @@ def find_suspects(
     return sorted(found, key=lambda suspect: -suspect.score)
 
 
-def _runs(mask: np.ndarray) -> Iterator[tuple[int, int]]:
-    return iter(np.flatnonzero(np.diff(mask, prepend=False, append=False)).reshape(-1, 2).tolist())
+def _runs(mask: np.ndarray) -> list:
+    return np.flatnonzero(np.diff(mask, prepend=False, append=False)).reshape(-1, 2).tolist()
 
 
 def _stuck(x: np.ndarray) -> np.ndarray:
-    """How unlikely each reading's run of equal ones is, by how often that value repeats elsewhere."""
+    """How unlikely each reading's run of equal ones is, by how that value repeats elsewhere."""
     starts = np.flatnonzero(np.diff(x, prepend=np.nan) != 0)
     length = np.diff(starts, append=len(x))
     value = np.unique(x[starts], return_inverse=True)[1]

@@ -69,8 +69,8 @@ def gaussian(basis: Basis, chains: tuple[Chain, ...]) -> Gaussian:
     band += _pairs(own[:, 1:, :, 0]).sum(axis=2)
     band = band.at[:2, :2, index].add(_pairs(jnp.stack([now, before])))
 
-    rows = jnp.stack([index, index]), jnp.stack([now, before])
-    parents = sparse.by_rows(*(jax.lax.collapse(a, 0, 3) for a in rows), index.shape[1])
+    columns, entries = jnp.vstack([*index, *index]), jnp.vstack([*now, *before])
+    parents = sparse.by_rows(columns, entries, index.shape[1])
     return Gaussian(basis, own, parents, sparse.transpose(parents), sharpness * constants, band)
 
 

@@ -6,13 +6,15 @@ import numpy as np
 
 from jgw.series.correction import RARITIES, corrected, shift, spreads, stretch
 from jgw.series.features import N_SPREADS, Cells, moments
+from jgw.series.learning.hiding import Hidden
 from jgw.series.model import Correction, Report, Widths
 from jgw.wavelets.gaussian.operators import dot
 
 __all__ = ["calibrate"]
 
 SHARES = np.linspace(0, 1, 11)  # that the correction and linear interpolation may each have
-EVIDENCE = 1  # standard errors by which a blend must beat the Gaussian fill
+EVIDENCE = 1  # standard errors by which a blend must beat the Gaussian fill, and interpolation
+GROUP_STEPS, N_GROUPS = 32, 4093  # nearby cells of a sensor err together, and count as one
 SPREAD_WORTH = 200  # cells, for which each feature's weight of 0 counts; a gap's cells are alike
 LEVEL_WORTH = 2  # cells, for which the posterior's own deviation counts
 TAIL_WORTH = 10  # errors past a quantile, for which Laplace's counts
@@ -25,28 +27,34 @@ def calibrate(
     cells: Cells,
     truth: jax.Array,
     variance: jax.Array,
-    count: jax.Array,
+    held: Hidden,
     scale: jax.Array,
 ) -> tuple[jax.Array, Widths, Report]:
-    """The blend, the widths and the report, from the first ``count`` of some held-out cells.
+    """The blend, the widths and the report, from the held-out cells.
 
     Args:
         correction: the trained network, if any.
         cells: as a model that never saw them describes them.
         truth, variance: their values, and that model's posterior variances.
-        count: how many are distinct.
+        held: where they lie.
         scale: ``(n_vertices,)`` the sensors' units.
     """
-    counted, moved = (jnp.arange(len(truth)) < count).astype(truth.dtype), shift(correction, cells)
-    total = counted.sum()
+    counted = (jnp.arange(len(truth)) < held.count).astype(truth.dtype)
+    moved, total = shift(correction, cells), counted.sum()
 
-    def merit(blend: jax.Array) -> jax.Array:
-        gain = counted * (abs(cells.fill - truth) - abs(corrected(cells, moved, blend) - truth))
-        return gain.sum() - EVIDENCE * jnp.sqrt((gain**2).sum())
+    def error_of(blend: jax.Array) -> jax.Array:
+        return counted * abs(corrected(cells, moved, blend) - truth)
+
+    def merit(blend: jax.Array, rival: jax.Array) -> jax.Array:
+        group = held.cells // GROUP_STEPS % N_GROUPS
+        gain = jax.ops.segment_sum(error_of(rival) - error_of(blend), group, N_GROUPS)
+        return gain.sum() - EVIDENCE * jnp.sqrt(((gain - gain.mean()) ** 2).sum())
 
     blends = jnp.asarray(np.dstack(np.meshgrid(SHARES, SHARES)).reshape(-1, 2), truth.dtype)
-    blend = blends[jnp.nanargmax(jax.lax.map(merit, blends).at[0].set(0))]
-    error = counted * abs(corrected(cells, moved, blend) - truth)
+    gaussian, linear = blends[0], blends[-len(SHARES)]
+    blend = blends[jnp.nanargmax(jax.lax.map(lambda b: merit(b, gaussian), blends).at[0].set(0))]
+    blend = jnp.where(merit(blend, linear) > 0, blend, linear)
+    error = error_of(blend)
 
     unit, n = scale[cells.vertex] * counted, len(scale)
     sums = jax.ops.segment_sum(jnp.column_stack([unit * error, counted]), cells.vertex, n)
@@ -55,7 +63,7 @@ def calibrate(
         linear_error=(unit * abs(cells.linear - truth)).sum() / total,
         gaussian_error=(unit * abs(cells.fill - truth)).sum() / total,
         by_vertex=sums[:, 0] / sums[:, 1],
-        n_cells=count,
+        n_cells=held.count,
         loss=jnp.nan * total,
     )
     size = jnp.where(counted > 0, error * jax.lax.rsqrt(variance), 0)

@@ -87,5 +87,5 @@ def _train_round(
     shape = STEPS_PER_ROUND, BATCH
     batches = jax.random.randint(jax.random.fold_in(key, index), shape, 0, len(data[0]))
     done = (index + jnp.arange(STEPS_PER_ROUND) / STEPS_PER_ROUND) / n_rounds
-    trained, losses = jax.lax.scan(step, state[:2], (batches, done))
-    return *trained, losses.mean()
+    found: tuple = jax.lax.scan(step, state[:2], (batches, done))
+    return *found[0], found[1].mean()

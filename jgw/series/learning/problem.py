@@ -12,6 +12,7 @@ from jgw.series.learning import relatives, standards
 from jgw.series.learning.hiding import Hidden, hide
 from jgw.series.model import Units
 from jgw.series.readings import align
+from jgw.wavelets.learning.problem import lay_out
 
 __all__ = ["Problem", "prepare"]
 
@@ -88,8 +89,9 @@ def prepare(
         held,
         draws,
     )
-    problem = wavelets.prepare(graph, shown[fullest], seed=seed)
-    return Problem(problem, *jax.device_put(arrays), int((z == z).sum()))
+    problem = lay_out(graph, shown[fullest], seed=seed)
+    fields: tuple = problem, *jax.device_put(arrays), int((z == z).sum())
+    return Problem(*fields)
 
 
 def _rows(whole: np.ndarray) -> np.ndarray:

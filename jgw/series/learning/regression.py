@@ -119,8 +119,8 @@ def _targets(basis: Basis, z: jax.Array, gaps: jax.Array) -> tuple:
     seen = (~gaps).astype(z.dtype)
     if isinstance(basis, Wavelets):
         signs = jax.random.rademacher(jax.random.key(0), (N_PROBES, len(z), 1), z.dtype)
-        filled = jax.lax.map(lambda sign: analyze(basis, sign * gaps) ** 2, signs).mean(axis=0)
-        known = jnp.maximum(1 - filled / basis.statistics.noise_gain[:, None] ** 2, 0)
+        filled = jax.lax.map(lambda sign: analyze(basis, sign * gaps) ** 2, signs).sum(axis=0)
+        known = jnp.maximum(1 - filled / (filled[:, :1] + 1e-30), 0)  # the first step is all gaps
     else:
         known = dot(basis**2, seen) / (basis**2).sum(axis=1, keepdims=True)
     known = (known * jnp.roll(known, 1, axis=1) * jnp.roll(known, 2, axis=1)) ** 2

@@ -59,7 +59,7 @@ def quantiles_of(z: np.ndarray) -> np.ndarray:
 
 
 def _chosen(graph: Graph, index: np.ndarray, rank: np.ndarray, below: np.ndarray) -> np.ndarray:
-    """The best of each row of ``index``, then of its neighbours, of ``rank`` under its ``below``."""
+    """The best of each row of ``index``, then of its neighbours, that rank under ``below``."""
     own = np.arange(len(index))[:, None]
 
     def best(candidates: np.ndarray, count: int) -> np.ndarray:

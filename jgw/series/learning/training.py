@@ -6,7 +6,6 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from jgw import wavelets
 from jgw._core import platforms, sharding
 from jgw._core.checks import is_traced, pass_nan, random_key, require_single, scalar, whole
 from jgw._core.loops import each, repeat
@@ -24,6 +23,7 @@ from jgw.series.learning.regression import refit, regress, unfitted
 from jgw.series.model import Context, Series
 from jgw.series.screening import screened
 from jgw.wavelets.learning.greedy import Advance
+from jgw.wavelets.learning.training import DEFAULTS, lifted
 
 __all__ = ["train"]
 
@@ -71,7 +71,8 @@ def _train(
     n_rounds: int, advance: Advance, problem: Problem, rate: Scalar, key: jax.Array
 ) -> Series:
     """The model is judged without the held-out cells, and its chains are then refitted to all."""
-    w = wavelets.train(problem.wavelets, steps=0, progress=False)
+    with platforms.assume(platforms.holding(problem.values)):
+        w = lifted(problem.wavelets, DEFAULTS["adaptive"], None, lambda *_: None)
     advance(w, 1)
     basis, values, held = basis_of(w), problem.values, problem.held
     unknown = jnp.isnan(values)
@@ -103,11 +104,13 @@ def _train(
         )
     variance = _picked(doubts(g, dropped).variance, held.cells)
     blend, widths, report = calibrate(
-        correction, *examples(g, held), variance, held.count, problem.units.scale
+        correction, *examples(g, held), variance, held, problem.units.scale
     )
 
     z, dropped = screened(g, neighbors, values, unknown, limit)
-    chains = refit(basis, chains, _jittered(g, z, dropped, key, problem), dropped)
+    chains = _as_sharp(
+        refit(basis, chains, _jittered(g, z, dropped, key, problem), dropped), chains
+    )
     blend, report = pass_nan(blend, rate), report._replace(loss=loss)
     return Series(w, problem.units, chains, context, correction, blend, limit, widths, report)
 
@@ -158,10 +161,21 @@ def _unfitted(parents: jax.Array, z: jax.Array) -> tuple:
 
 
 @jax.jit
+def _as_sharp(chains: tuple, judged: tuple) -> tuple:
+    """``chains`` at the overall scale of those on which the limit and the error bars were set."""
+    return tuple(
+        new._replace(
+            sharpness=new.sharpness * jnp.exp(jnp.log(old.sharpness / new.sharpness).mean())
+        )
+        for new, old in zip(chains, judged, strict=True)
+    )
+
+
+@jax.jit
 def _habits(quantiles: jax.Array, neighbors: Arrays, z: jax.Array, seen: jax.Array) -> jax.Array:
     spreads = z - quantiles[:, 1:2], z - from_neighbors(neighbors, z), z - jnp.roll(z, 1, axis=1)
     sizes = [((seen * abs(each)).sum(axis=1) + 0.01) / (seen.sum(axis=1) + 1) for each in spreads]
-    return jnp.column_stack([quantiles, *sizes])
+    return jnp.column_stack([quantiles, *sizes, seen.mean(axis=1) + 0.01])
 
 
 @jax.jit

@@ -19,7 +19,7 @@ from jgw.wavelets.model import Wavelets, unlifted
 from jgw.wavelets.transform.links import find_links
 from jgw.wavelets.transform.tree import from_partition
 
-__all__ = ["Problem", "prepare"]
+__all__ = ["Problem", "lay_out", "prepare"]
 
 HOPS = {"adaptive": 2, "paper": 1}  # the paper links to the parent's immediate neighbours (§4.2)
 WIDTH = 16  # links of a detail by default; twice as many gained under 2%
@@ -77,6 +77,21 @@ def prepare(
     Returns:
         The problem for `train`.
     """
+    bare = lay_out(graph, signals, method, tree, hops, width, seed)
+    with platforms.assume(platforms.holding(bare.wavelets.tree.volume)):
+        return bare.replace(wavelets=with_statistics(bare.wavelets, bare.data))
+
+
+def lay_out(
+    graph: Graph,
+    signals: Data | None,
+    method: str = "adaptive",
+    tree: Data | None = None,
+    hops: int | None = None,
+    width: int | None = None,
+    seed: int = 0,
+) -> Problem:
+    """`prepare`, but for the statistics, which the transform itself does not need."""
     require_graph(graph)
     one_of(method, "method", HOPS)
     hops = whole(HOPS[method] if hops is None else hops, "hops", 0)
@@ -106,6 +121,4 @@ def prepare(
 
     regions = from_partition(partition, volume, components(graph))
     links = find_links(graph, regions, features, hops, width)
-    w, data = unlifted(regions, links, method), jax.device_put(data)
-    with platforms.assume(platforms.holding(w.tree.volume)):
-        return Problem(with_statistics(w, data), data)
+    return Problem(unlifted(regions, links, method), jax.device_put(data))

@@ -15,7 +15,7 @@ from jgw.wavelets.learning.problem import Problem
 from jgw.wavelets.learning.statistics import with_statistics
 from jgw.wavelets.model import Report, Wavelets
 
-__all__ = ["train"]
+__all__ = ["DEFAULTS", "lifted", "train"]
 
 DEFAULTS = {
     "adaptive": Objective(ridge=16.0, smoothing=1e-2, max_iter=100),
@@ -80,6 +80,13 @@ def train(
         return _train(n_rounds, mesh, partial(advance_bar, bar), *args)
 
 
+def lifted(problem: Problem, objective: Objective, mesh: Mesh | None, advance: Advance) -> Wavelets:
+    """The wavelets after the greedy stage, with the statistics that they had."""
+    w, data = problem.wavelets, problem.data
+    weights, by_level = greedy.train_levels(w, data.training, data.worth, objective, mesh, advance)
+    return w.reweighted(weights).replace(report=Report._make([*by_level, w.report.joint_loss]))
+
+
 def _train(
     n_rounds: int,
     mesh: Mesh | None,
@@ -89,9 +96,7 @@ def _train(
     rate: Scalar,
     key: jax.Array,
 ) -> Wavelets:
-    w, data = problem.wavelets, problem.data
-    weights, by_level = greedy.train_levels(w, data.training, data.worth, objective, mesh, advance)
-    w = w.reweighted(weights).replace(report=Report._make([*by_level, w.report.joint_loss]))
+    w, data = lifted(problem, objective, mesh, advance), problem.data
     if n_rounds and w.n_levels > 1:
         w = joint.train_jointly(key, w, data, rate, n_rounds, mesh, advance)
     if is_traced(options := (objective.ridge, objective.smoothing, rate)):

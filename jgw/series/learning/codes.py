@@ -1,0 +1,39 @@
+"""Values that stand for a gap, such as -9999, however many of them there are. Runs on the host."""
+
+import numpy as np
+
+from jgw._core.outliers import MIN_VALUES, wild
+
+__all__ = ["drop_wild"]
+
+N_CODES = 4  # the commonest wild values, that are known again in later tables
+
+
+def drop_wild(x: np.ndarray) -> np.ndarray:
+    """Put NaN for the wild readings of ``x``, and give the commonest values among them."""
+    dropped = []
+    for find in (_far_codes, _far_codes, wild):  # a column may have two codes on one side
+        mask = find(x)
+        dropped.append(x[mask])
+        x[mask] = np.nan
+    values, counts = np.unique(np.concatenate(dropped), return_counts=True)
+    lowest, highest = np.fmin.reduce(x), np.fmax.reduce(x)
+    live = lowest < highest
+    foreign = [not (live & (lowest <= v) & (v <= highest)).any() for v in values[counts > 1]]
+    codes = values[counts > 1][np.argsort(-counts[counts > 1] * np.array(foreign, int))]
+    codes = codes[: min(N_CODES, sum(foreign))]
+    x[np.isin(x, codes)] = np.nan
+    return np.pad(codes, (0, N_CODES - len(codes)), constant_values=np.nan)
+
+
+def _far_codes(x: np.ndarray) -> np.ndarray:
+    """A sensor's extreme, however common, if it lies further from the rest than they span.
+
+    The rest must take many values, and the extreme must not be 0, which is how a machine rests.
+    """
+    ordered = np.sort(x, axis=0)
+    varied = (np.diff(ordered, axis=0) > 0).sum(axis=0) > MIN_VALUES
+    inner = np.where((x > ordered[0]) & (x < np.fmax.reduce(x)), x, np.nan)
+    low, high = np.fmin.reduce(inner), np.fmax.reduce(inner)
+    far = varied & (x != 0) & ((x < 2 * low - high) | (x > 2 * high - low))
+    return far & (far.sum(axis=0) > 2)

@@ -1,0 +1,191 @@
+"""`jgw.impute` and `jgw.Imputer`, on tables as users hold them."""
+
+import functools
+import pickle
+
+import numpy as np
+import pandas as pd
+import pytest
+from numpy.testing import assert_allclose, assert_array_equal
+from sklearn.base import clone
+from sklearn.linear_model import Ridge
+from sklearn.pipeline import make_pipeline
+
+import jgw
+from jgw.series.learning import problem
+from tests.sensors import GAPPY, GRAPH, HIDDEN, N_TIMES, TRUTH, holes, weather
+
+pytestmark = pytest.mark.tiny
+
+TIMES = pd.date_range("2025-03-25", periods=N_TIMES, freq="h", tz="Europe/Paris")  # into summer
+FRAME = pd.DataFrame(GAPPY, TIMES, list(GRAPH.labels))
+
+
+@functools.cache
+def imputer():
+    return jgw.Imputer(GRAPH).fit(FRAME)
+
+
+@functools.cache
+def filled():
+    return imputer().transform(FRAME)
+
+
+def error(found, truth=TRUTH, cells=HIDDEN):
+    return abs(np.asarray(found) - truth)[cells].mean()
+
+
+def interpolated(x):
+    return pd.DataFrame(x).interpolate(limit_direction="both")
+
+
+def test_the_same_table_comes_back_filled():
+    table = FRAME.assign(site="north", a=FRAME.a.astype(np.float32))
+    before = table.copy()
+    found, low, high = jgw.impute(table, GRAPH, level=0.9)
+    pd.testing.assert_frame_equal(table, before)
+    for each in (found, low, high):
+        pd.testing.assert_frame_equal(each.mask(table.isna()), table, check_exact=True)
+    found, low, high = (each.drop(columns="site").to_numpy() for each in (found, low, high))
+    assert ((low < found) & (found < high))[HIDDEN].all()
+    assert error(found) < 0.4 * error(interpolated(GAPPY))
+
+
+def test_rows_may_be_unsorted_or_absent_and_columns_in_any_order():
+    emptied = FRAME.copy()
+    emptied.iloc[[7, 100, 101]] = np.nan
+    messy = emptied.dropna(how="all").sample(frac=1, random_state=0).iloc[:, ::-1]
+    expected = imputer().transform(emptied)
+    assert error(expected, cells=[7, 100, 101]) < 0.7
+    pd.testing.assert_frame_equal(
+        imputer().transform(messy), expected.loc[messy.index, messy.columns]
+    )
+
+
+def test_other_libraries_give_the_same_fill():
+    pl, xr = pytest.importorskip("polars"), pytest.importorskip("xarray")
+    frame = pl.from_pandas(FRAME.reset_index(names="when"))
+    for table in (frame, frame.to_arrow()):
+        found = imputer().transform(table)
+        assert type(found) is type(table)
+        assert_array_equal(pl.DataFrame(found).drop("when"), filled())
+    array = xr.DataArray(GAPPY.T, dims=("station", "time"), coords={"station": list(GRAPH.labels)})
+    assert_array_equal(imputer().transform(array).T, filled())
+    assert_array_equal(imputer().transform(GAPPY), filled())
+
+
+def test_without_a_graph_neither_order_nor_unit_nor_offset_matters():
+    rng = np.random.default_rng(0)
+    unit, order = 10.0 ** rng.integers(-8, 8, 12), rng.permutation(12)
+    plain = jgw.impute(GAPPY)
+    other = jgw.impute(((GAPPY - 1e8) * unit)[:, order])[:, np.argsort(order)] / unit + 1e8
+    assert error(plain) < 1.1 * error(filled())
+    assert_allclose(other, plain, atol=0.02)
+
+
+def test_late_constant_and_silent_sensors():
+    x = FRAME.assign(a=7.3, f=np.nan).mask(HIDDEN)
+    x.iloc[:170, 10] = np.nan
+    found, low, high = jgw.impute(x, GRAPH, level=0.9)
+    assert (found.a == 7.3).all() and (low.a == high.a).all()
+    assert error(found.k[:170], TRUTH[:170, 10], ...) < 0.3
+    assert error(found.f, TRUTH[:, 5], ...) < 0.4 * TRUTH[:, 5].std()
+    assert ((low.f < TRUTH[:, 5]) & (TRUTH[:, 5] < high.f)).mean() > 0.85
+    assert (high - low).f.mean() > 2 * (high - low).g[HIDDEN[:, 6]].mean()
+    alone = jgw.impute(x)
+    assert alone.f.isna().all() and alone.drop(columns="f").notna().all(axis=None)
+
+
+def test_results_keep_the_sign_of_the_readings_or_the_given_bounds():
+    x = np.maximum(GAPPY, 0) ** 2 + 1e-3
+    fitted = jgw.Imputer(GRAPH).fit(x)
+    assert fitted.interval(x)[0].min() == 0 and fitted.transform(x).min() >= 0
+    assert fitted.transform(x - 1)[HIDDEN].min() < -0.5, "a later table may be negative"
+    _, low, high = jgw.impute(x, GRAPH, level=0.9, bounds=(None, {"b": 0.3}))
+    assert low.min() < 0 and high[HIDDEN[:, 1], 1].max() == 0.3 and high[HIDDEN[:, 2], 2].max() > 1
+
+
+@pytest.mark.parametrize(("code", "share"), [(-9999, 0.01), (99.9, 0.25), (1e30, 0.02)])
+def test_codes_do_not_spread(code, share):
+    coded = (np.random.default_rng(2).random(GAPPY.shape) < share) & ~HIDDEN
+    coded[60:70, 4] = ~HIDDEN[60:70, 4]
+    found = jgw.impute(np.where(coded, code, GAPPY), GRAPH)
+    assert (found[coded] == code).all()
+    assert_allclose(
+        found[HIDDEN], jgw.impute(np.where(coded, np.nan, GAPPY), GRAPH)[HIDDEN], 0, 1e-3
+    )
+
+
+def test_wild_readings_in_a_later_table_do_not_spread():
+    rng = np.random.default_rng(3)
+    x = GAPPY + (rng.random(GAPPY.shape) < 0.01) * rng.choice([-4, 4, 500], GAPPY.shape)
+    x[120:140, 6] = -9999
+    assert error(imputer().transform(x), cells=np.isnan(x)) < 1.15 * error(filled())
+
+
+def test_rows_that_are_unrelated_do_no_worse_than_inpaint():
+    truth = weather(memory=0)
+    x = np.where(HIDDEN, np.nan, truth)
+    rival = jgw.wavelets.inpaint(jgw.wavelets.fit(GRAPH, x, steps=0), x)
+    assert error(jgw.impute(x, GRAPH), truth) <= error(rival, truth)
+
+
+def test_a_useless_graph_does_no_worse_than_interpolation():
+    walks = np.random.default_rng(0).normal(size=TRUTH.shape).cumsum(axis=0)
+    x = np.where(HIDDEN, np.nan, walks)
+    assert error(jgw.impute(x, GRAPH), walks) <= 1.001 * error(interpolated(x), walks)
+
+
+def test_a_long_table_is_learned_from_stretches(monkeypatch):
+    monkeypatch.setattr(problem, "MAX_CELLS", 0)
+    monkeypatch.setattr(problem, "MIN_ROWS", N_TIMES)
+    x = np.where(holes(1, 2000), np.nan, weather(0, 2000))
+    x[5:, 3] = x[:-60, 8] = np.nan  # neither has a reading in those stretches
+    fitted = jgw.Imputer(GRAPH).fit(x)
+    assert jgw.series.prepare(GRAPH, x).values.shape == (12, N_TIMES + 2)
+    found, truth = fitted.transform(x[-N_TIMES:]), weather(0, 2000)[-N_TIMES:]
+    assert error(found, truth, np.isnan(x[-N_TIMES:])) < 0.35
+
+
+@pytest.mark.parametrize(
+    ("table", "expected"),
+    [
+        ([1, np.nan, 3], [1, 2, 3]),
+        ([[5, np.nan], [np.nan, np.nan], [5, 2]], [[5, 2], [5, 2], [5, 2]]),
+    ],
+)
+def test_tiny_tables(table, expected):
+    assert_allclose(jgw.impute(np.array(table)), expected, atol=1e-5)
+
+
+def test_suspects_name_the_sensor_the_kind_and_the_times():
+    table = pd.DataFrame(TRUTH, TIMES, FRAME.columns)
+    assert not imputer().suspects(table)
+    table.iloc[40, 3] += 3
+    table.iloc[100:112, 9] = table.iloc[100, 9]
+    table.iloc[150:220, 5] += np.linspace(0, 0.7, 70)
+    found = pd.DataFrame(imputer().suspects(table)).drop_duplicates(["sensor", "kind"])
+    found = found.set_index(["sensor", "kind"])
+    assert found.start["d", "spike"] == found.stop["d", "spike"] == TIMES[40]
+    assert (found.start["j", "stuck"], found.stop["j", "stuck"]) == (TIMES[100], TIMES[111])
+    assert TIMES[160] < found.start["f", "drift"] < found.stop["f", "drift"] < TIMES[228]
+    assert imputer().surprise(table).d.idxmax() == TIMES[40]
+
+
+def test_it_is_a_scikit_learn_transformer():
+    fresh = clone(imputer())
+    with pytest.raises(ValueError, match="not fitted"):
+        fresh.transform(FRAME)
+    pipeline = make_pipeline(fresh, Ridge()).set_output(transform="pandas")
+    assert pipeline.fit(FRAME, TRUTH[:, 0]).score(FRAME, TRUTH[:, 0]) > 0.99
+    assert list(pipeline[:1].get_feature_names_out()) == list(FRAME)
+    assert_array_equal(pickle.loads(pickle.dumps(imputer())).transform(FRAME), filled())
+
+
+def test_a_later_table_must_have_the_same_step_and_sensors():
+    with pytest.raises(ValueError, match="step of 2 hours, but .* 1 hour"):
+        imputer().transform(FRAME[::2])
+    with pytest.raises(ValueError, match="'z'"):
+        imputer().transform(FRAME.assign(z=1.0))
+    with pytest.raises(ValueError, match="2025-03-2"):
+        jgw.impute(pd.concat([FRAME, FRAME[3:4]]))
