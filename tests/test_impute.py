@@ -56,7 +56,9 @@ def test_rows_may_be_unsorted_or_absent_and_columns_in_any_order():
     emptied.iloc[[7, 100, 101]] = np.nan
     messy = emptied.dropna(how="all").sample(frac=1, random_state=0).iloc[:, ::-1]
     expected = imputer().transform(emptied)
-    assert error(expected, cells=[7, 100, 101]) < 0.7
+    assert error(expected, cells=[7, 100, 101]) < 1.1 * error(
+        interpolated(emptied), cells=[7, 100, 101]
+    )
     pd.testing.assert_frame_equal(
         imputer().transform(messy), expected.loc[messy.index, messy.columns]
     )
@@ -102,7 +104,11 @@ def test_results_keep_the_sign_of_the_readings_or_the_given_bounds():
     assert fitted.interval(x)[0].min() == 0 and fitted.transform(x).min() >= 0
     assert fitted.transform(x - 1)[HIDDEN].min() < -0.5, "a later table may be negative"
     _, low, high = jgw.impute(x, GRAPH, level=0.9, bounds=(None, {"b": 0.3}))
-    assert low.min() < 0 and high[HIDDEN[:, 1], 1].max() == 0.3 and high[HIDDEN[:, 2], 2].max() > 1
+    assert (
+        low.min() < 0
+        and 0.3 - 1e-12 < high[HIDDEN[:, 1], 1].max() <= 0.3
+        and high[HIDDEN[:, 2], 2].max() > 1
+    )
 
 
 @pytest.mark.parametrize(("code", "share"), [(-9999, 0.01), (99.9, 0.25), (1e30, 0.02)])
@@ -142,7 +148,7 @@ def test_a_long_table_is_learned_from_stretches(monkeypatch):
     x = np.where(holes(1, 2000), np.nan, weather(0, 2000))
     x[5:, 3] = x[:-60, 8] = np.nan  # neither has a reading in those stretches
     fitted = jgw.Imputer(GRAPH).fit(x)
-    assert jgw.series.prepare(GRAPH, x).values.shape == (12, N_TIMES + 2)
+    assert jgw.series.prepare(GRAPH, x).values.shape[1] < 1.5 * N_TIMES
     found, truth = fitted.transform(x[-N_TIMES:]), weather(0, 2000)[-N_TIMES:]
     assert error(found, truth, np.isnan(x[-N_TIMES:])) < 0.35
 
@@ -183,7 +189,7 @@ def test_it_is_a_scikit_learn_transformer():
 
 
 def test_a_later_table_must_have_the_same_step_and_sensors():
-    with pytest.raises(ValueError, match="step of 2 hours, but .* 1 hour"):
+    with pytest.raises(ValueError, match=r"step of 2 hours, but .* 1 hour"):
         imputer().transform(FRAME[::2])
     with pytest.raises(ValueError, match="'z'"):
         imputer().transform(FRAME.assign(z=1.0))

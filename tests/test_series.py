@@ -11,7 +11,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 import jgw
 from jgw import series
 from jgw._core import sparse
-from jgw.series.gaussian import banded, chains, posterior
+from jgw.series.gaussian import banded, basis, chains, posterior
 from jgw.series.learning import regression, relatives
 from tests.sensors import GAPPY, GRAPH, HIDDEN, N_SENSORS, N_TIMES, TRUTH, holes, model, weather
 
@@ -77,7 +77,7 @@ def dense_precision(g, n_times):
 
 
 def operators():
-    return chains.gaussian(chains.basis_of(model().wavelets), model().chains)
+    return chains.gaussian(basis.basis_of(model().wavelets), model().chains)
 
 
 def test_the_gaussian_stage_is_a_dense_kalman_smoother():
@@ -109,7 +109,7 @@ def test_the_banded_solver_inverts_each_vertex_in_each_span(monkeypatch):
     group = np.add.outer(2 * np.arange(N), np.arange(n_times) // 8).ravel()
     free = np.ix_(gaps.ravel(), gaps.ravel())
     inverse = np.linalg.inv((dense_precision(g, n_times) * (group[:, None] == group))[free])
-    factors = banded.factor(g.band, jnp.asarray(gaps))
+    factors = banded.factor(g.band, jnp.asarray(gaps), chains.anchor(right))
     assert_allclose(banded.solve(factors, right)[gaps], inverse @ right[gaps], atol=1e-4)
     assert_allclose(banded.inverse_diagonal(factors, gaps.shape)[gaps], inverse.diagonal(), 1e-3)
 

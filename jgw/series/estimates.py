@@ -10,7 +10,8 @@ from jgw._core.loops import each
 from jgw.series.correction import corrected, error_size, shift, spreads, stretch
 from jgw.series.features import Cells, at_gaps
 from jgw.series.gaps import interpolate
-from jgw.series.gaussian.chains import Gaussian, basis_of, gaussian
+from jgw.series.gaussian.basis import basis_of
+from jgw.series.gaussian.chains import Gaussian, gaussian
 from jgw.series.gaussian.posterior import doubts, error_draw
 from jgw.series.model import Context, Correction, Series, Units, Widths
 from jgw.series.screening import screened

@@ -32,7 +32,7 @@ class Units(NamedTuple):
     codes: jax.Array
     """``(n_codes,)`` values that stand for a gap, such as -9999, padded with NaN."""
     bounds: jax.Array
-    """``(2, n_vertices)`` the least and the most that a result may be."""
+    """``(2, 2, n_vertices)`` the least and the most that a result may be, each as such a sum."""
     unsigned: jax.Array
     """``(2, n_vertices)`` whether results stay at or above 0 if all readings do, or if its own."""
 
@@ -58,7 +58,7 @@ class Context(NamedTuple):
     neighbors: Chain
     """Its regression on the present values of the sensors most like it, in no order."""
     habits: jax.Array
-    """``(n_vertices, 7)`` three quantiles of its values, three spreads, and its share of readings."""
+    """``(n_vertices, 7)`` three quantiles, three spreads, and its share of readings."""
     period: jax.Array
     """``()`` the steps in the table's strongest cycle."""
 

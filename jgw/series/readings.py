@@ -28,7 +28,7 @@ class Readings(NamedTuple):
 
     values: jax.Array  # standard, with NaN for gaps
     sound: jax.Array  # where there is a reading that is neither wild nor a code
-    low: jax.Array  # (n_vertices,) the lower bound, in the readings' unit; NaN if nothing is known
+    low: jax.Array  # (2, n_vertices) the lower bound, as `Units` has it; NaN if nothing is known
 
 
 def align(graph: Graph, x: Data) -> np.ndarray:
@@ -49,11 +49,12 @@ def read(units: Units, x: Arrays) -> Readings:
 def restore(units: Units, x: Arrays, readings: Readings, z: jax.Array) -> Arrays:
     """``x`` with its gaps taken from standard values ``z``, which may have more axes in front."""
     xp = x.__array_namespace__()
-    coarse, fine, scale, low, high = (
+    coarse, fine, scale, *bounds = (
         a.reshape((1,) * (z.ndim - 2) + a.shape)
-        for a in _like(x, *units.offset, units.scale, readings.low, units.bounds[1])
+        for a in _like(x, *units.offset, units.scale, *readings.low, *units.bounds[1])
     )
-    estimate = (xp.asarray(z, dtype=x.dtype) * scale + fine + coarse).clip(low, high)
+    estimate = xp.asarray(z, dtype=x.dtype) * scale + fine + coarse
+    estimate = estimate.clip(bounds[0] + bounds[1], bounds[2] + bounds[3])
     x = xp.broadcast_to(x, z.shape)
     return xp.where(xp.isnan(x), estimate, x)
 
@@ -81,4 +82,5 @@ def _judged(units: Units, z: jax.Array, negative: jax.Array) -> Readings:
     signed = (negative & sound).any(axis=0)
     floored = units.unsigned[0] & ~signed.any() | units.unsigned[1] & ~signed
     unknown = jnp.isinf(units.doubt) & ~sound.any(axis=0)
-    return Readings(z, sound, jnp.where(unknown, jnp.nan, jnp.where(floored, 0, units.bounds[0])))
+    low = jnp.where(floored[None], 0, units.bounds[0])
+    return Readings(z, sound, jnp.where(unknown[None], jnp.nan, low))

@@ -4,6 +4,8 @@ A reading that is far more surprising than the model allows, and more so than th
 treated as a gap, so that it does not spread into the fills.
 """
 
+from functools import partial
+
 import jax
 import jax.numpy as jnp
 
@@ -12,8 +14,8 @@ from jgw._core.checks import is_traced
 from jgw._core.types import Scalar
 from jgw.series.gaps import interpolate
 from jgw.series.gaussian import banded
-from jgw.series.gaussian.chains import Gaussian
-from jgw.series.gaussian.posterior import condition, pull
+from jgw.series.gaussian.chains import Gaussian, anchor
+from jgw.series.gaussian.posterior import ROUGH, condition, pull
 
 __all__ = ["screened"]
 
@@ -35,9 +37,10 @@ def screened(
     z = condition(g, interpolate(z, gaps), gaps) if fill is None else fill
     faulty = _faulty(g, neighbors, z, pull(g, z), gaps, limit)
     gaps, again = gaps | faulty, anywhere(faulty)
+    mended = partial(condition, g, z, gaps, ROUGH)  # relative to a small change
     if is_traced(again):
-        return jax.lax.cond(again, lambda: condition(g, z, gaps), lambda: z), gaps
-    return condition(g, z, gaps) if again else z, gaps
+        return jax.lax.cond(again, mended, lambda: z), gaps
+    return mended() if again else z, gaps
 
 
 @jax.jit
@@ -49,7 +52,7 @@ def _faulty(
     gaps: jax.Array,
     limit: Scalar,
 ) -> jax.Array:
-    size = jax.lax.stop_gradient(abs(slope) * jax.lax.rsqrt(banded.diagonals(g.band, z)[0]))
+    size = jax.lax.stop_gradient(abs(slope) * jax.lax.rsqrt(banded.diagonals(g.band, anchor(z))[0]))
     size = jnp.where(gaps, 0, size)
     worst = jnp.maximum(jnp.roll(size, 1, axis=1), jnp.roll(size, -1, axis=1))
     worst = jax.lax.scan(lambda a, i: (jnp.maximum(a, size[i]), None), worst, neighbors.T)[0]

@@ -116,6 +116,11 @@ def analysis_transposed(w: Wavelets, coeffs: jax.Array) -> jax.Array:
     return along_vertices(_analyze_transposed, w.transform, coeffs, adjoint=_analyze)
 
 
+def synthesis_transposed(w: Wavelets, signal: jax.Array) -> jax.Array:
+    """The transpose of `synthesis`, likewise."""
+    return along_vertices(_synthesize_transposed, w.transform, signal, adjoint=_synthesize)
+
+
 def level_sums(w: Wavelets, values: jax.Array) -> jax.Array:
     """``(..., n_vertices)`` values, each replaced by the sum over its level."""
     level = levels(w)
@@ -137,6 +142,15 @@ def _analyze_transposed(t: Transform, c: jax.Array) -> jax.Array:
     return plan.by_vertex(t, plan.analyze_transposed(t, c))
 
 
+def _synthesize(t: Transform, c: jax.Array) -> jax.Array:
+    details = jnp.where(_is_mean(c), 0, c)
+    return plan.by_vertex(t, plan.synthesize(t, details)) + c[:1]
+
+
+def _synthesize_transposed(t: Transform, x: jax.Array) -> jax.Array:
+    return plan.synthesize_transposed(t, plan.by_region(t, x))
+
+
 @jax.jit
 def _analysis(t: Transform, signal: jax.Array) -> jax.Array:
     return along_vertices(_analyze, t, signal, adjoint=_analyze_transposed)
@@ -144,14 +158,7 @@ def _analysis(t: Transform, signal: jax.Array) -> jax.Array:
 
 @jax.jit
 def _synthesis(t: Transform, coeffs: jax.Array) -> jax.Array:
-    def kernel(t: Transform, c: jax.Array) -> jax.Array:
-        details = jnp.where(_is_mean(c), 0, c)
-        return plan.by_vertex(t, plan.synthesize(t, details)) + c[:1]
-
-    def adjoint(t: Transform, x: jax.Array) -> jax.Array:
-        return plan.synthesize_transposed(t, plan.by_region(t, x))
-
-    return along_vertices(kernel, t, coeffs, adjoint=adjoint)
+    return along_vertices(_synthesize, t, coeffs, adjoint=_synthesize_transposed)
 
 
 @partial(jax.jit, static_argnames="level")

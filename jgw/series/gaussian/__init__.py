@@ -9,7 +9,7 @@ it. Any one is a density whose innovations are independent, and the model is the
 The *anchor* is diagonal. It gives the two steps before a table deviation 1, and holds every other
 step very weakly to the mean, so that no fill can run away. Arrays are ``(n_vertices, n_times)``.
 
-- `chains` applies B and Q.
+- `basis` applies A, and `chains` B and Q.
 - `banded` solves each vertex's own part of Q along time.
-- `posterior` conditions on the readings, by conjugate gradients with that as the preconditioner.
+- `posterior` conditions on the readings, by conjugate gradients with `preconditioner`.
 """

@@ -9,7 +9,7 @@ from typing import NamedTuple
 import jax
 import jax.numpy as jnp
 
-from jgw.series.gaussian.chains import LAGS, anchor
+from jgw.series.gaussian.chains import LAGS
 
 __all__ = ["Factors", "diagonals", "factor", "inverse_diagonal", "solve"]
 
@@ -25,20 +25,20 @@ class Factors(NamedTuple):
     inverse: jax.Array  # 1 / D[t], and 0 at a reading
 
 
-def diagonals(band: jax.Array, z: jax.Array) -> list[jax.Array]:
-    """``Q[t, t]``, ``Q[t, t - 1]`` and ``Q[t, t - 2]`` of each vertex, in the shape of ``z``."""
-    time = jnp.arange(z.shape[1])[None]
+def diagonals(band: jax.Array, added: jax.Array) -> list[jax.Array]:
+    """``Q[t, t]``, ``Q[t, t - 1]`` and ``Q[t, t - 2]`` of each vertex, with ``added`` to the first."""
+    time = jnp.arange(added.shape[1])[None]
 
     def entry(lag: int, apart: int) -> jax.Array:  # from the innovation at t + lag, if there is one
-        exists = (time + lag >= LAGS) & (time + lag < z.shape[1])
+        exists = (time + lag >= LAGS) & (time + lag < added.shape[1])
         return jnp.where(exists, band[lag, lag + apart][:, None], 0)
 
     main, *others = (sum(entry(lag, d) for lag in range(LAGS + 1 - d)) for d in range(LAGS + 1))
-    return [main + anchor(z), *others]  # type: ignore[list-item]
+    return [main + added, *others]  # type: ignore[list-item]
 
 
-def factor(band: jax.Array, gaps: jax.Array) -> Factors:
-    """The factors of M on the cells that ``gaps`` marks."""
+def factor(band: jax.Array, gaps: jax.Array, added: jax.Array) -> Factors:
+    """The factors of M on the cells that ``gaps`` marks, with ``added`` to its diagonal."""
 
     def step(state: tuple, row: tuple) -> tuple[tuple, Factors]:
         (previous, last, earlier), (free, main, near, far) = state, row
@@ -50,7 +50,7 @@ def factor(band: jax.Array, gaps: jax.Array) -> Factors:
         return (first, inverse, last), Factors(first, second, inverse)
 
     free = gaps.astype(band.dtype)
-    rows = tuple(map(_spans, (free, *diagonals(band, free))))
+    rows = tuple(map(_spans, (free, *diagonals(band, added))))
     return jax.lax.scan(step, (0 * rows[1][0],) * 3, rows)[1]
 
 

@@ -6,19 +6,17 @@ import jax
 import jax.numpy as jnp
 
 from jgw._core import sparse
+from jgw.series.gaussian.basis import Basis, analyze, synthesize
 from jgw.series.model import Chain
 from jgw.wavelets import Wavelets
 from jgw.wavelets.gaussian.operators import dot
 from jgw.wavelets.gaussian.probes import probes
-from jgw.wavelets.multiscale import analysis, analysis_transposed
+from jgw.wavelets.multiscale import analysis_transposed
 
 __all__ = [
     "LAGS",
-    "Basis",
     "Gaussian",
-    "analyze",
     "anchor",
-    "basis_of",
     "gaussian",
     "precision",
     "unwhiten",
@@ -27,10 +25,8 @@ __all__ = [
 
 LAGS = 2  # the order of the autoregressions, and so the steps that are put before a table
 ANCHOR = 1e-3  # far less than the 1 or more of any innovation's precision
-MAX_DENSE = 512  # vertices, up to which one matrix product is quicker than the lifting steps
+N_ROUGH = 32  # probes for what the preconditioner alone reads
 N_PROBES = 256  # that measure the wavelets' part of the band on a larger graph
-
-Basis = Wavelets | jax.Array  # the transform, or on a small graph its matrix
 
 
 class Gaussian(NamedTuple):
@@ -42,13 +38,8 @@ class Gaussian(NamedTuple):
     children: sparse.Matrix  # the transpose
     constants: jax.Array  # (n_chains, n_vertices, 1) the mean of B z
     band: jax.Array  # (3, 3, n_vertices) over one step's rows of B, a vertex's products at two lags
-
-
-def basis_of(w: Wavelets) -> Basis:
-    """The transform in the form that is quicker to apply, and to compile."""
-    if w.n_vertices > MAX_DENSE:
-        return w
-    return analysis(w, jnp.eye(w.n_vertices, dtype=w.tree.volume.dtype)).T
+    atoms: jax.Array  # the same for each wavelet, roughly
+    cuts: jax.Array  # (n_vertices,) a wavelet's energy under Q's diagonal, roughly
 
 
 @jax.jit
@@ -65,18 +56,32 @@ def gaussian(basis: Basis, chains: tuple[Chain, ...]) -> Gaussian:
         signs = probes(basis, N_PROBES, jnp.arange(N_PROBES)).T
         band = _pairs(analysis_transposed(basis, own[:, 0].mT * signs[None])).sum(axis=2)
     else:
-        band = dot(_pairs(own[:, 0, :, 0]), basis**2)
+        band = dot(_pairs(own[:, 0, :, 0]), basis[0] ** 2)
     band += _pairs(own[:, 1:, :, 0]).sum(axis=2)
     band = band.at[:2, :2, index].add(_pairs(jnp.stack([now, before])))
 
     columns, entries = jnp.vstack([*index, *index]), jnp.vstack([*now, *before])
     parents = sparse.by_rows(columns, entries, index.shape[1])
-    return Gaussian(basis, own, parents, sparse.transpose(parents), sharpness * constants, band)
+    g = Gaussian(
+        basis,
+        own,
+        parents,
+        sparse.transpose(parents),
+        sharpness * constants,
+        band,
+        band,
+        band[0, 0],
+    )
 
-
-def analyze(basis: Basis, z: jax.Array) -> jax.Array:
-    """The wavelet coefficients of each column."""
-    return analysis(basis, z.T).T if isinstance(basis, Wavelets) else dot(basis, z)
+    # Random signs in every third step's innovations come back as one probe at each lag.
+    n_chains, n, _ = sharpness.shape
+    signs = jax.random.rademacher(jax.random.key(0), (n_chains, n, N_ROUGH, 1), band.dtype)
+    spaced = jnp.pad(signs, ((0, 0), (0, 0), (0, 0), (0, LAGS))).reshape(n_chains, n, -1)
+    diagonal = jnp.sqrt(band.trace())[:, None] * signs[0, :, :, 0]
+    images = synthesize(basis, jnp.hstack([unwhiten(g, spaced[..., :-LAGS]), diagonal]), True)
+    by_lag = images[:, :-N_ROUGH].reshape(n, N_ROUGH, LAGS + 1).T[::-1]
+    cuts = (images[:, -N_ROUGH:] ** 2).mean(axis=1)
+    return g._replace(atoms=_pairs(by_lag).mean(axis=2), cuts=cuts)
 
 
 def whiten(g: Gaussian, z: jax.Array) -> jax.Array:
@@ -95,10 +100,7 @@ def unwhiten(g: Gaussian, e: jax.Array) -> jax.Array:
     lagged = [jnp.pad(e, ((0, 0), (0, 0), (LAGS - lag, lag))) for lag in range(LAGS + 1)]
     own = g.own[0] * lagged[0] + g.own[1] * lagged[1] + g.own[2] * lagged[2]
     as_parent = jax.lax.collapse(jnp.vstack([lagged[0][1:], lagged[1][1:]]), 0, 2)
-    if isinstance(g.basis, Wavelets):
-        spectral = analysis_transposed(g.basis, own[0].T).T
-    else:
-        spectral = dot(g.basis.T, own[0])
+    spectral = analyze(g.basis, own[0], transposed=True)
     return sum(own[1:], spectral) + sparse.product(g.children, as_parent)
 
 

@@ -17,11 +17,14 @@ from jgw._core.types import Scalar
 from jgw.series.gaps import window_sums
 from jgw.series.gaussian import banded
 from jgw.series.gaussian.chains import LAGS, Gaussian, anchor, precision, unwhiten, whiten
+from jgw.series.gaussian.preconditioner import preconditioner
 
-__all__ = ["Doubts", "condition", "doubts", "error_draw", "pull"]
+__all__ = ["ROUGH", "Doubts", "condition", "doubts", "error_draw", "pull"]
 
-MAX_ITER = 2000  # where most tables take tens, and a long blackout of a large network hundreds
-TOLERANCE = {"float32": 1e-3, "float64": 1e-9}  # relative, in the norm of Q
+MAX_ITER = 2000  # where most tables take 10 to 40
+# The solver's relative error in the norm of Q: for a fill, and for what is noisy anyway.
+FINE, ROUGH = 2e-4, 3e-3
+DOUBLE_PRECISION = 1e-6  # what is left of those in float64, as far as `MAX_ITER` allows
 N_DRAWS = 8  # for a variance, of which they estimate only the part that other gaps add
 
 
@@ -38,9 +41,9 @@ def pull(g: Gaussian, z: jax.Array) -> jax.Array:
     return unwhiten(g, whiten(g, z) - g.constants) + anchor(z) * z
 
 
-def condition(g: Gaussian, start: jax.Array, gaps: jax.Array) -> jax.Array:
+def condition(g: Gaussian, start: jax.Array, gaps: jax.Array, tolerance: float = FINE) -> jax.Array:
     """The posterior mean, from the readings and a guess in the gaps. NaN if the solver fails."""
-    return start - _solve(g, gaps, pull(g, start))
+    return start - _solve(g, gaps, pull(g, start), tolerance)
 
 
 def error_draw(
@@ -51,7 +54,7 @@ def error_draw(
     The noise belongs to the time, counted from ``first``, so overlapping windows draw alike.
     """
     force = _force(g, gaps, key, jnp.int32(first))
-    return _solve(g, gaps, force), force
+    return _solve(g, gaps, force, ROUGH), force
 
 
 def doubts(g: Gaussian, gaps: jax.Array, span: int = 1) -> Doubts:
@@ -84,10 +87,11 @@ def _force(g: Gaussian, gaps: jax.Array, key: jax.Array, first: jax.Array) -> ja
 @partial(jax.jit, static_argnames="span")
 def _own_part(g: Gaussian, gaps: jax.Array, span: int) -> tuple:
     band, gaps = alike((g.band, gaps))
-    factors, seen = banded.factor(band, gaps), (~gaps).astype(band.dtype)
+    seen = (~gaps).astype(band.dtype)
+    factors = banded.factor(band, gaps, anchor(seen))
     full = sum(
         (1 + (lag > 0)) * window_sums(diagonal * seen * jnp.roll(seen, lag, axis=1), span, lag)
-        for lag, diagonal in enumerate(banded.diagonals(band, seen)[:span])
+        for lag, diagonal in enumerate(banded.diagonals(band, anchor(seen))[:span])
     )
     return factors, banded.inverse_diagonal(factors, gaps.shape), full
 
@@ -115,10 +119,11 @@ def _finish(
 
 
 @jax.jit
-def _solve(g: Gaussian, gaps: jax.Array, right: jax.Array) -> jax.Array:
+def _solve(g: Gaussian, gaps: jax.Array, right: jax.Array, tolerance: float) -> jax.Array:
     """``Q_mm⁻¹ right_m``, which is differentiated implicitly."""
     g, gaps, right = alike((g, gaps, right))
-    factors = banded.factor(jax.lax.stop_gradient(g.band), gaps)
+    strict = DOUBLE_PRECISION if right.dtype == jnp.float64 else 1
+    precondition = preconditioner(jax.lax.stop_gradient(g), gaps)
 
     def system(z: jax.Array) -> jax.Array:
         return jnp.where(gaps, precision(g, z.reshape(gaps.shape)), 0).ravel()
@@ -126,12 +131,12 @@ def _solve(g: Gaussian, gaps: jax.Array, right: jax.Array) -> jax.Array:
     def solve(_: object, b: jax.Array) -> jax.Array:
         found = conjugate_gradients(
             lambda p: (system(p), p),
-            lambda r: banded.solve(factors, r.reshape(gaps.shape)).ravel(),
+            lambda r: precondition(r.reshape(gaps.shape)).ravel(),
             jnp.where(gaps.ravel(), b, 0),
-            lambda gained: TOLERANCE[b.dtype.name] ** 2 * gained,
+            lambda gained: (strict * tolerance) ** 2 * gained,
             MAX_ITER,
         )
-        failed = found.error > TOLERANCE["float32"] ** 2 * found.gained
+        failed = found.error > tolerance**2 * found.gained
         return jnp.where(gaps.ravel(), jnp.where(failed, jnp.nan, found.result), 0)
 
     masked = jnp.where(gaps, right, 0).ravel()

@@ -19,6 +19,7 @@ __all__ = ["Problem", "prepare"]
 MAX_CELLS = 2**20  # that a fit learns from, unless that is fewer rows than the next
 MIN_ROWS = 1024  # which pin a sensor's 27 weights in a chain
 N_STRETCHES = 8  # that those rows come in, from all over a longer table
+LEAST_READINGS = 64  # that they hold of each sensor, if it has so many
 WAVELET_ROWS = 512  # the fullest, on which the wavelets are trained
 
 
@@ -95,14 +96,21 @@ def prepare(
 
 
 def _rows(whole: np.ndarray) -> np.ndarray:
-    """All the rows of a table; of a long one, stretches that are spread as its readings are."""
-    readings = np.cumsum((whole == whole).sum(axis=1))
+    """All the rows of a table. Of a long one, stretches that are spread as its readings are.
+
+    More are added, up to as many rows again, for sensors that have few readings in those.
+    """
+    seen = whole == whole
+    readings = np.cumsum(seen.sum(axis=1))
     if not readings[-1]:
         raise ValueError("the table has no reading at all.")
     length = max(MAX_CELLS // whole.shape[1], MIN_ROWS) // N_STRETCHES
-    if len(whole) <= length * N_STRETCHES:
-        return np.arange(len(whole))
-    middles = np.searchsorted(readings, (np.arange(N_STRETCHES) + 0.5) / N_STRETCHES * readings[-1])
-    return np.unique(
-        np.clip(middles - length // 2, 0, len(whole) - length)[:, None] + range(length)
-    )
+    chosen = np.full(len(whole), len(whole) <= length * N_STRETCHES)
+    shares = (np.arange(N_STRETCHES) + 0.5) / N_STRETCHES
+    for middle in np.searchsorted(readings, shares * readings[-1]):
+        chosen[max(middle - length // 2, 0) :][:length] = True
+    wanted = np.minimum(seen.sum(axis=0), LEAST_READINGS)
+    for sensor in np.flatnonzero(seen[chosen].sum(axis=0) < wanted):
+        if seen[chosen, sensor].sum() < wanted[sensor] and chosen.sum() < 2 * length * N_STRETCHES:
+            chosen[np.flatnonzero(seen[:, sensor])[:LEAST_READINGS]] = True
+    return np.flatnonzero(chosen)

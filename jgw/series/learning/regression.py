@@ -9,7 +9,8 @@ import jax.numpy as jnp
 from jax.scipy.linalg import cho_factor, cho_solve
 
 from jgw._core.blocks import map_blocks
-from jgw.series.gaussian.chains import LAGS, Basis, analyze
+from jgw.series.gaussian.basis import Basis, analyze
+from jgw.series.gaussian.chains import LAGS
 from jgw.series.model import Chain
 from jgw.wavelets import Wavelets
 from jgw.wavelets.gaussian.operators import dot
@@ -122,7 +123,7 @@ def _targets(basis: Basis, z: jax.Array, gaps: jax.Array) -> tuple:
         filled = jax.lax.map(lambda sign: analyze(basis, sign * gaps) ** 2, signs).sum(axis=0)
         known = jnp.maximum(1 - filled / (filled[:, :1] + 1e-30), 0)  # the first step is all gaps
     else:
-        known = dot(basis**2, seen) / (basis**2).sum(axis=1, keepdims=True)
+        known = dot(basis[0] ** 2, seen) / (basis[0] ** 2).sum(axis=1, keepdims=True)
     known = (known * jnp.roll(known, 1, axis=1) * jnp.roll(known, 2, axis=1)) ** 2
     worth = seen * jnp.where(jnp.roll(gaps, 1, axis=1), AFTER_GAP, 1)
     return analyze(basis, z), known, worth

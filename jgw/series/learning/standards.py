@@ -63,17 +63,21 @@ def standardized(
 
     z, lowest = standard(), np.fmin.reduce(x)
     on_zero = (lowest == 0) & ((x == 0).sum(axis=0) > ON_ZERO * count)
-    coarse = np.nan_to_num(offset).astype(np.float32)
-    fields: dict[str, Arrays] = {
-        "offset": np.stack([coarse, np.nan_to_num(offset) - coarse]),
-        "reach": np.fmax(np.fmax.reduce(abs(z)), LEAST_REACH),
-        "bounds": read_bounds(graph.names, (None, None)) if bounds is None else bounds,
-        "unsigned": np.stack([on_zero | True, on_zero]) & (bounds is None),
-    }
-    fields["unsigned"][0] &= not (lowest < 0).any()
-    return Units(
-        **fields | {"scale": scale, "constant": constant, "doubt": doubt, "codes": codes}
-    ), z
+    unsigned = np.stack([np.full(len(scale), not (lowest < 0).any()), on_zero]) & (bounds is None)
+    low, high = read_bounds(graph.names, (None, None)) if bounds is None else bounds
+    limits = np.stack([_in_two(low, np.inf), _in_two(high, -np.inf)])
+    reach = np.fmax(np.fmax.reduce(abs(z)), LEAST_REACH)
+    fields = (
+        _in_two(np.nan_to_num(offset), 0),
+        scale,
+        constant,
+        doubt,
+        reach,
+        codes,
+        limits,
+        unsigned,
+    )
+    return Units._make(fields), z
 
 
 def stand_ins(graph: Graph, z: np.ndarray, rng: np.random.Generator) -> np.ndarray:
@@ -132,6 +136,16 @@ def _unseen_drift(departures: np.ndarray, seen: np.ndarray) -> np.ndarray:
     missed = np.mean([~seen[part].any(axis=0) for part in parts], axis=0)
     usual = np.sqrt(np.nan_to_num(_moments(slow[missed <= missed.mean(), None] ** 2)[0]))
     return DRIFT_CAUTION * usual * missed
+
+
+def _in_two(values: np.ndarray, towards: float) -> np.ndarray:
+    """Two float32 arrays that sum to ``values``, but for a last rounding in the given direction."""
+    coarse = values.astype(np.float32)
+    rest = np.where(np.isinf(values), 0, np.nan_to_num(values) - np.nan_to_num(coarse))
+    fine = rest.astype(np.float32)
+    return np.stack([coarse, np.where(fine == rest, fine, np.nextafter(fine, towards))]).astype(
+        float
+    )
 
 
 def _moments(x: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

@@ -13,8 +13,9 @@ from jgw._core.progress import advance_bar, progress_bar
 from jgw._core.types import Arrays, Scalar
 from jgw.series.features import Cells, describe, from_neighbors
 from jgw.series.gaps import interpolate
-from jgw.series.gaussian.chains import Basis, Gaussian, basis_of, gaussian
-from jgw.series.gaussian.posterior import condition, doubts, error_draw
+from jgw.series.gaussian.basis import Basis, basis_of
+from jgw.series.gaussian.chains import Gaussian, gaussian
+from jgw.series.gaussian.posterior import ROUGH, condition, doubts, error_draw
 from jgw.series.learning import network
 from jgw.series.learning.calibration import calibrate
 from jgw.series.learning.hiding import Hidden
@@ -92,7 +93,7 @@ def _train(
 
     def examples(g: Gaussian, hidden: Hidden) -> tuple[Cells, jax.Array]:
         more = dropped | hidden.mask
-        fill = condition(g, interpolate(values, more), more)
+        fill = condition(g, interpolate(values, more), more, ROUGH)
         advance(fill, 1)
         return describe(context, fill, more, hidden.cells), _picked(values, hidden.cells)
 
@@ -123,7 +124,7 @@ def _alternate(
     def step(state: tuple, index: jax.Array) -> tuple:
         chains = refit(basis, state[0], state[2], gaps)
         g = gaussian(basis, chains)
-        z = condition(g, state[1], gaps)
+        z = condition(g, state[1], gaps, ROUGH)
         advance(z, 1)
         return chains, z, _jittered(g, z, gaps, jax.random.fold_in(key, index), problem)
 
