@@ -16,6 +16,7 @@ PAGES = [
     p for p in [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))] if BLOCK.search(p.read_text())
 ]
 SCRIPTS = [p.stem for p in sorted(ROOT.glob("paper_repro/*.py")) if '"__main__"' in p.read_text()]
+HALF_WRITTEN = "ignore:Error reading persistent compilation cache"  # another worker is writing it
 
 
 def run(*args, cwd=ROOT, tiny=True):
@@ -30,7 +31,7 @@ def run(*args, cwd=ROOT, tiny=True):
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
 def test_the_examples_of_a_page(page, tmp_path):
     code = "\n".join(BLOCK.findall(page.read_text()))
-    assert "Warning" not in run("-c", code, cwd=tmp_path, tiny=False).stderr
+    assert "Warning" not in run("-W", HALF_WRITTEN, "-c", code, cwd=tmp_path, tiny=False).stderr
 
 
 @needs_data

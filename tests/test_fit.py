@@ -76,6 +76,7 @@ def test_the_smooth_prior_beats_haar(method):
     assert error(wv.fit(GRAPH, method=method)) < error(wv.haar(GRAPH, method=method))
 
 
+@pytest.mark.tiny
 def test_the_papers_finest_level_minimises_its_objective(x64):
     graph, x = random_graph(3, 12), np.random.default_rng(0).normal(size=(30, 12))
     w = wv.fit(graph, x, method="paper", tree=[np.arange(12) // 2])
@@ -94,6 +95,7 @@ def test_the_papers_finest_level_minimises_its_objective(x64):
     assert_allclose(wv.weights(w).update, learned, atol=1e-12)
 
 
+@pytest.mark.tiny
 def test_the_default_objective_has_its_ridge_worths_and_unit(x64):
     graph, x = random_graph(3, 12), np.random.default_rng(0).normal(size=(30, 12))
     problem = wv.prepare(graph, x, tree=[np.arange(12) // 2])
@@ -138,6 +140,7 @@ def test_a_detail_links_to_the_regions_within_its_hops(hops):
         )
 
 
+@pytest.mark.tiny
 @pytest.mark.parametrize("method", ["adaptive", "paper"])
 @pytest.mark.parametrize("name", AWKWARD)
 def test_awkward_graphs(name, method):
@@ -192,6 +195,7 @@ def test_the_scale_of_weights_does_not_matter():
     assert_allclose(error(wv.fit(heavy, TRAIN, steps=0)), error(plain()), rtol=1e-6)
 
 
+@pytest.mark.tiny
 @pytest.mark.parametrize("method", ["adaptive", "paper"])
 def test_weights_over_24_orders_of_magnitude(method):
     edges = jgw.graph.grid(6, 6).edges
@@ -242,6 +246,7 @@ def test_bad_arguments(options, message):
         wv.fit(GRAPH, **options)
 
 
+@pytest.mark.tiny
 def test_a_sweep_equals_a_loop_and_saves(tmp_path):
     problem = wv.prepare(random_graph(1, 20), np.random.default_rng(0).normal(size=(40, 20)))
 
