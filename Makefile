@@ -8,7 +8,7 @@ demo: $(VENV)/.base
 	$(PY) -m jgw
 
 test: $(VENV)/.test
-	$(PY) -m pytest -n auto --maxprocesses 4
+	$(PY) -m pytest -n auto --maxprocesses 4 --dist worksteal
 
 lint: $(VENV)/.dev
 	$(PY) -m ruff check .
