@@ -18,6 +18,8 @@ from benchmarks.basins import NumpyFlow, wiener
 from jgw import basins
 from jgw.basins import prior, separation
 
+pytestmark = pytest.mark.tiny
+
 
 def rng():
     return np.random.default_rng(0)

@@ -16,6 +16,8 @@ from jgw.wavelets.learning import centring
 from tests.graphs import path
 from tests.test_fit import GRAPH, TEST, TRAIN, plain
 
+pytestmark = pytest.mark.tiny
+
 X = TEST[::8]
 MODELS = {
     "trained": plain,

@@ -22,6 +22,8 @@ from paper_repro.labelled_graphs import block_model, citations, polblogs, reveal
 from tests.data import needs_data
 from tests.graphs import AWKWARD, disjoint, path, random_graph
 
+pytestmark = pytest.mark.tiny
+
 GRAPH, TRUTH = block_model(120, 10, 2.5, np.random.default_rng(0))
 LABELS = reveal(TRUTH, 10, np.random.default_rng(0))
 

@@ -34,6 +34,12 @@ def plain():
     return wv.fit(GRAPH, TRAIN, steps=0)
 
 
+@pytest.fixture(autouse=True, scope="module")
+def refit_plain():
+    """Fits here must equal it exactly, and one left by a ``tiny`` file was rounded otherwise."""
+    plain.cache_clear()
+
+
 def test_learning_beats_the_paper_which_beats_haar():
     w = wv.fit(GRAPH, TRAIN)
     paper = error(wv.fit(GRAPH, TRAIN, method="paper"))

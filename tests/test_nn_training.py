@@ -18,6 +18,8 @@ import jgw
 from jgw import nn
 from jgw.nn import training
 
+pytestmark = pytest.mark.tiny
+
 GRAPH = jgw.graph.cycle(12, labels=list("abcdefghijkl"))
 Y = np.arange(40) % 2
 X = np.random.default_rng(0).normal(size=(40, 12)) + Y[:, None] * np.linspace(-2, 2, 12)

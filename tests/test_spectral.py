@@ -21,6 +21,8 @@ from tests.compiling import compilations
 from tests.data import needs_data
 from tests.graphs import AWKWARD, disjoint, path, random_graph
 
+pytestmark = pytest.mark.tiny
+
 KINDS = ["combinatorial", "normalized", "random_walk"]
 ROUTES = [spectral.basis, spectral.chebyshev]
 GRAPH = random_graph(3, 24)
