@@ -34,6 +34,12 @@ def plain():
     return wv.fit(GRAPH, TRAIN, steps=0)
 
 
+@pytest.fixture(autouse=True, scope="module")
+def refit_plain():
+    """Fits here must equal it exactly, and one left by a ``tiny`` file was rounded otherwise."""
+    plain.cache_clear()
+
+
 def test_learning_beats_the_paper_which_beats_haar():
     w = wv.fit(GRAPH, TRAIN)
     paper = error(wv.fit(GRAPH, TRAIN, method="paper"))
@@ -76,6 +82,7 @@ def test_the_smooth_prior_beats_haar(method):
     assert error(wv.fit(GRAPH, method=method)) < error(wv.haar(GRAPH, method=method))
 
 
+@pytest.mark.tiny
 def test_the_papers_finest_level_minimises_its_objective(x64):
     graph, x = random_graph(3, 12), np.random.default_rng(0).normal(size=(30, 12))
     w = wv.fit(graph, x, method="paper", tree=[np.arange(12) // 2])
@@ -94,6 +101,7 @@ def test_the_papers_finest_level_minimises_its_objective(x64):
     assert_allclose(wv.weights(w).update, learned, atol=1e-12)
 
 
+@pytest.mark.tiny
 def test_the_default_objective_has_its_ridge_worths_and_unit(x64):
     graph, x = random_graph(3, 12), np.random.default_rng(0).normal(size=(30, 12))
     problem = wv.prepare(graph, x, tree=[np.arange(12) // 2])
@@ -138,6 +146,7 @@ def test_a_detail_links_to_the_regions_within_its_hops(hops):
         )
 
 
+@pytest.mark.tiny
 @pytest.mark.parametrize("method", ["adaptive", "paper"])
 @pytest.mark.parametrize("name", AWKWARD)
 def test_awkward_graphs(name, method):
@@ -192,6 +201,7 @@ def test_the_scale_of_weights_does_not_matter():
     assert_allclose(error(wv.fit(heavy, TRAIN, steps=0)), error(plain()), rtol=1e-6)
 
 
+@pytest.mark.tiny
 @pytest.mark.parametrize("method", ["adaptive", "paper"])
 def test_weights_over_24_orders_of_magnitude(method):
     edges = jgw.graph.grid(6, 6).edges
@@ -242,6 +252,7 @@ def test_bad_arguments(options, message):
         wv.fit(GRAPH, **options)
 
 
+@pytest.mark.tiny
 def test_a_sweep_equals_a_loop_and_saves(tmp_path):
     problem = wv.prepare(random_graph(1, 20), np.random.default_rng(0).normal(size=(40, 20)))
 
