@@ -89,8 +89,8 @@ def record(args: argparse.Namespace, name: str, new: dict[tuple[str, str], dict]
     """Write rows into the table ``name``, keeping those that other runs left there."""
     path, rows = args.output / f"{name}.csv", {}
     if path.exists():
-        old = pd.read_csv(path, skiprows=1, index_col=[0, 1])
-        rows = old.fillna({"settings": "", "at edge": ""}).to_dict("index")
+        text = {"settings": str, "at edge": str}  # so that an empty one is not read as NaN
+        rows = pd.read_csv(path, skiprows=1, index_col=[0, 1], converters=text).to_dict("index")
     rows |= new
     order = [(table, method) for table in TABLES for method in METHODS if (table, method) in rows]
     frame = pd.DataFrame.from_dict(rows, "index").loc[order].rename_axis(["table", "method"])

@@ -213,7 +213,7 @@ def brits(gappy: np.ndarray, graph: Graph, *, window: int, **settings: Any) -> n
 GRIDS = {
     iterative: {
         "ridge": (1e-4, 3e-4, 0.001, 0.003, 0.01, 0.03, 0.1, 0.3, 1, 3, 10),
-        "rounds": (1, 2, 4, 8, 16, 32),
+        "rounds": (1, 2, 4, 8, 16, 32, 64, 128, 256),
     },
     nearest_rows: {"rows": (1, 2, 4, 8, 16, 32, 64, 128), "by_sensor": (True, False)},
     sobolev: {
