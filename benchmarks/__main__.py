@@ -10,7 +10,7 @@ import re
 import jax
 
 import benchmarks
-from benchmarks.harness import measure
+from benchmarks.harness import measure, smoke
 
 parser = argparse.ArgumentParser(description=__doc__)
 parser.add_argument("topics", nargs="*", help="modules of benchmarks/, by default all")
@@ -33,7 +33,7 @@ for topic in args.topics or found:
     heading = f"\n### {topic}\n"
     for row in rows(args.quick):
         if re.search(args.only, f"{row.operation}, {row.input}, {row.mode}"):
-            result = measure(row, peer_times)
+            result = smoke(row) if args.quick else measure(row, peer_times)
             if heading:
                 print(heading, f"| {' | '.join(result)} |", "|---" * len(result) + "|", sep="\n")
                 heading = ""

@@ -57,6 +57,13 @@ def measure(row: Row, peer_times: dict) -> dict[str, Any]:
     }
 
 
+def smoke(row: Row) -> dict[str, Any]:
+    """One call of ours and of each peer, to check that a row runs."""
+    times = {"ours ms": _once(row.ours), "peers ms": sum(map(_once, row.peers.values()))}
+    names = {"operation": row.operation, "input": row.input, "mode": row.mode}
+    return names | {name: 1e3 * seconds for name, seconds in times.items()}
+
+
 def _once(call: Callable[[], Any]) -> float:
     start = time.perf_counter()
     jax.block_until_ready(call())

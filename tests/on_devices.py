@@ -55,6 +55,10 @@ def main(address, n_processes, index):
     for each in (mesh, made):
         check(jgw.nn.train(task, mesh=each).params, jgw.nn.train(task).params)
 
+    gappy = np.where(x % 1 < 0.1, np.nan, x)[:100]
+    m = jgw.series.fit(graph, gappy, correction=False)
+    check(jgw.series.fill(m, gappy, window=32, mesh=made), jgw.series.fill(m, gappy, window=32))
+
     def losses(problem, ridge):
         return wv.train(problem, ridge=ridge, max_iter=5).report.loss
 

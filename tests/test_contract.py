@@ -84,6 +84,7 @@ def test_works_inside_a_users_shard_map(name):
 RING, SIGNALS = jgw.graph.cycle(8), np.eye(8)
 TRAINING = {
     "wavelets": lambda: (jgw.wavelets.prepare(RING, SIGNALS), {"steps": 100}),
+    "series": lambda: (jgw.series.prepare(RING, SIGNALS), {}),
     "nn": lambda: (
         jgw.nn.prepare(RING, SIGNALS, [0, 1] * 4, network=jgw.nn.GraphCNN("C2 P F")),
         {},
@@ -103,7 +104,13 @@ def test_training_lowers_for_accelerators(method):
 
 @pytest.mark.parametrize(
     ("method", "option"),
-    [("wavelets", "ridge"), ("nn", "learning_rate"), ("embedding", "penalty"), ("basins", "nu")],
+    [
+        ("wavelets", "ridge"),
+        ("series", "learning_rate"),
+        ("nn", "learning_rate"),
+        ("embedding", "penalty"),
+        ("basins", "nu"),
+    ],
 )
 def test_training_sweeps_inside_a_users_shard_map(method, option):
     (problem, options), rows = TRAINING[method](), PartitionSpec("batch")

@@ -28,7 +28,7 @@ def dense_chains(m):
     """For each chain, the matrix on (now, before, earlier) and the mean, over the deviation."""
     transform = np.asarray(jgw.wavelets.analysis(m.wavelets, np.eye(N)), float).T
     found = []
-    for chain, basis in zip(m.chains, [transform, np.eye(N), np.eye(N)], strict=True):
+    for chain, change in zip(m.chains, [transform, np.eye(N), np.eye(N)], strict=True):
         weights, k = np.asarray(chain.weights, float), chain.parents.shape[1]
         lags = [np.eye(N), -np.diag(weights[:, -3]), -np.diag(weights[:, -2])]
         for i, j in np.ndindex(N, k):
@@ -36,7 +36,7 @@ def dense_chains(m):
             lags[1][i, chain.parents[i, j]] -= weights[i, k + j]
         scale = np.asarray(chain.sharpness, float) / np.sqrt(3)
         found.append(
-            (scale[:, None] * np.hstack([a @ basis for a in lags]), scale * weights[:, -1])
+            (scale[:, None] * np.hstack([a @ change for a in lags]), scale * weights[:, -1])
         )
     return found
 
@@ -131,6 +131,23 @@ def test_the_lifting_steps_agree_with_the_small_graphs_matrix():
     dense, lifted = operators(), chains.gaussian(m.wavelets, m.chains)
     assert_allclose(lifted.band, dense.band, rtol=1e-3, atol=1e-3)
     assert_allclose(posterior.pull(lifted, z), posterior.pull(dense, z), atol=1e-2)
+
+
+def test_a_long_blackout_takes_few_iterations(monkeypatch):
+    gaps = np.zeros((N, 61), bool)
+    gaps[:, :2] = gaps[:, 10:50] = True
+    g, start = operators(), jnp.where(gaps, 0, TRUTH[:61].T)
+    monkeypatch.setattr(posterior, "MAX_ITER", 35)
+    m = gaps.ravel()
+    q, slope = dense_precision(g, 61), np.ravel(posterior.pull(g, start))
+    expected = -np.linalg.solve(q[np.ix_(m, m)], slope[m])
+    assert_allclose(posterior.condition(g, start, jnp.asarray(gaps))[gaps], expected, atol=3e-3)
+
+
+def test_a_solver_that_fails_says_so(monkeypatch):
+    monkeypatch.setattr(posterior, "MAX_ITER", 1)
+    with pytest.raises(RuntimeError, match="did not converge"):
+        series.fill(model(), GAPPY[:33])
 
 
 def test_a_traced_transpose():

@@ -41,10 +41,9 @@ def engine(m: Series, dtype: jnp.dtype) -> Engine:
     def cast(a: jax.Array) -> jax.Array:
         return a.astype(dtype) if a.dtype.kind == "f" and a.dtype != dtype else a
 
+    m = jax.tree.map(cast, m)
     g = gaussian(basis_of(m.wavelets), m.chains)
-    return jax.tree.map(
-        cast, Engine(g, m.units, m.context, m.correction, m.blend, m.limit, m.widths)
-    )
+    return Engine(g, m.units, m.context, m.correction, m.blend, m.limit, m.widths)
 
 
 def gaussian_fill(e: Engine, window: Window) -> tuple[jax.Array, jax.Array]:

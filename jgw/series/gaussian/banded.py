@@ -26,7 +26,7 @@ class Factors(NamedTuple):
 
 
 def diagonals(band: jax.Array, added: jax.Array) -> list[jax.Array]:
-    """``Q[t, t]``, ``Q[t, t - 1]`` and ``Q[t, t - 2]`` of each vertex, with ``added`` to the first."""
+    """``Q[t, t] + added``, ``Q[t, t - 1]`` and ``Q[t, t - 2]`` of each vertex."""
     time = jnp.arange(added.shape[1])[None]
 
     def entry(lag: int, apart: int) -> jax.Array:  # from the innovation at t + lag, if there is one

@@ -24,7 +24,7 @@ __all__ = ["ROUGH", "Doubts", "condition", "doubts", "error_draw", "pull"]
 MAX_ITER = 2000  # where most tables take 10 to 40
 # The solver's relative error in the norm of Q: for a fill, and for what is noisy anyway.
 FINE, ROUGH = 2e-4, 3e-3
-DOUBLE_PRECISION = 1e-6  # what is left of those in float64, as far as `MAX_ITER` allows
+DOUBLE_PRECISION = 1e-8  # what is left of those in float64, as far as `MAX_ITER` allows
 N_DRAWS = 8  # for a variance, of which they estimate only the part that other gaps add
 
 
@@ -121,7 +121,7 @@ def _finish(
 @jax.jit
 def _solve(g: Gaussian, gaps: jax.Array, right: jax.Array, tolerance: float) -> jax.Array:
     """``Q_mm⁻¹ right_m``, which is differentiated implicitly."""
-    g, gaps, right = alike((g, gaps, right))
+    g, gaps, right, tolerance = alike((g, gaps, right, jnp.asarray(tolerance, right.dtype)))
     strict = DOUBLE_PRECISION if right.dtype == jnp.float64 else 1
     precondition = preconditioner(jax.lax.stop_gradient(g), gaps)
 

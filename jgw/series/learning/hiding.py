@@ -61,7 +61,7 @@ def _thinned(pattern: np.ndarray, chance: float, rng: np.random.Generator) -> np
     """Each gap of a pattern with some ``chance``, whole. A blackout of most sensors is one gap."""
     time = np.arange(pattern.shape[1])
     starts = pattern & (~np.roll(pattern, 1, axis=1) | (time % -(-len(time) // N_PIECES) == 0))
-    blackout = pattern.mean(axis=0) > 0.5 + pattern.mean() / 2
+    blackout = 2 * pattern.sum(axis=0) > len(pattern) + pattern.sum() / len(time)
     luck = rng.random(pattern.shape, np.float32)
     kept = np.take_along_axis(luck, np.maximum.accumulate(starts * time, axis=1), axis=1) < chance
     began = np.maximum.accumulate((blackout & ~np.roll(blackout, 1)) * time)
