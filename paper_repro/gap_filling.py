@@ -31,6 +31,7 @@ METHODS: dict[str, Callable] = {
     "jgw.impute": lambda gappy, graph: jgw.impute(gappy, graph),
 }
 NEURAL = "BRITS"  # needs PyPOTS, so it runs only when asked for
+TEXT = "settings", "at edge"  # the columns in which an empty cell is not NaN
 QUICK_TABLE = "US 2025, outages"  # the one that comes with jgw
 QUICK_SHAPE = 120, 24  # its first days and stations, which take little time to tune on
 
@@ -89,8 +90,8 @@ def record(args: argparse.Namespace, name: str, new: dict[tuple[str, str], dict]
     """Write rows into the table ``name``, keeping those that other runs left there."""
     path, rows = args.output / f"{name}.csv", {}
     if path.exists():
-        text = {"settings": str, "at edge": str}  # so that an empty one is not read as NaN
-        rows = pd.read_csv(path, skiprows=1, index_col=[0, 1], converters=text).to_dict("index")
+        old = pd.read_csv(path, skiprows=1, index_col=[0, 1], dtype=dict.fromkeys(TEXT, str))
+        rows = old.fillna(dict.fromkeys(TEXT, "")).to_dict("index")
     rows |= new
     order = [(table, method) for table in TABLES for method in METHODS if (table, method) in rows]
     frame = pd.DataFrame.from_dict(rows, "index").loc[order].rename_axis(["table", "method"])
