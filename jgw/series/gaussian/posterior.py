@@ -119,7 +119,7 @@ def _finish(
 
 
 @jax.jit
-def _solve(g: Gaussian, gaps: jax.Array, right: jax.Array, tolerance: float) -> jax.Array:
+def _solve(g: Gaussian, gaps: jax.Array, right: jax.Array, tolerance: Scalar) -> jax.Array:
     """``Q_mm⁻¹ right_m``, which is differentiated implicitly."""
     g, gaps, right, tolerance = alike((g, gaps, right, jnp.asarray(tolerance, right.dtype)))
     strict = DOUBLE_PRECISION if right.dtype == jnp.float64 else 1
