@@ -41,6 +41,7 @@ TABLES = {
     "xarray": ARRAY,
     "xarray turned": ARRAY.T,
     "dict of arrays": COLUMNS,
+    "dict with bytes": COLUMNS | {"when": COLUMNS["when"].astype("M8[m]").astype("S")},
     "dict of lists": FLAT.to_dict("list"),
     "dict of series": {"a": INDEXED.a, "b": INDEXED.b.sort_index()},
     "dict of dicts": INDEXED.to_dict(),
@@ -291,6 +292,7 @@ def test_times_in_several_columns():
     [
         ("Year", [2003, 2000, 2001], "1"),
         ("unix_time", [1_700_000_180, 1_700_000_000, 1_700_000_060], "60"),
+        ("date", ["20250201", "20250129", "20250130"], "1 day"),
         ("time (s)", [0.3, 0, 0.1], "0.1"),
         ("Unnamed: 0", [3, 0, 1], None),
     ],
@@ -317,6 +319,16 @@ def test_numbers_that_tell_the_time(key, numbers, step):
 def test_row_numbers_are_followed_where_they_fit(index, rows):
     timeline = read(at(index))
     assert (timeline.rows.tolist(), timeline.step) == (rows, None)
+
+
+def test_hours_that_pass_midnight_keep_their_order():
+    timeline = read({"hour": [22, 23, 0, 1], "a": [1, 2, 3, 4]})
+    assert (timeline.labels, timeline.rows.tolist()) == (("a",), [0, 1, 2, 3])
+
+
+def test_codes_are_not_dates():
+    timeline = read({"version": ["1.2.4", "1.2.3"], "code": ["12-34", "10-55"], "a": [1, 2]})
+    assert (timeline.labels, timeline.times) == (("a",), None)
 
 
 def test_an_empty_row_without_a_time_passes_through():

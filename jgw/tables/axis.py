@@ -7,6 +7,7 @@ from datetime import timedelta
 
 import numpy as np
 
+from jgw._core.arrays import real
 from jgw.tables.grids import DAY, Grid, find_grid, show
 from jgw.tables.sheets import Column
 from jgw.tables.times import (
@@ -31,7 +32,7 @@ _COUNTER = re.compile(r"|unnamed: \d+|index|level_\d+|__index_level_\d+__|row|(t
 
 def counts_time(column: Column) -> bool:
     """Whether a column's header says that its numbers tell the time or count the rows."""
-    header = _header(column)
+    header, column = _header(column), _as_numbers(column)
     if header in CALENDAR or _COUNTER.fullmatch(header):
         given = column.values[column.values == column.values]
         return column.values.dtype.kind in "iuf" and bool((given == np.round(given)).all())
@@ -44,6 +45,7 @@ def find_axis(index: Sequence[Column], others: Sequence[Column], n_rows: int, na
     Dates come first, those of the index before any column. Then come durations and numbers whose
     header says that they are times, and last mere row numbers, which are used only if they fit.
     """
+    index, others = list(map(_as_numbers, index)), list(map(_as_numbers, others))
     both = [column for column in (*index, *others) if _has_any(column.values)]
     parts = {_header(c): c.values for c in both if _header(c) in PARTS and counts_time(c)}
     spelled = [Column(c.name, from_digits(c.values)) if _is_timed(c) else c for c in both]
@@ -58,13 +60,31 @@ def find_axis(index: Sequence[Column], others: Sequence[Column], n_rows: int, na
     if timed := timed or [c for c in both if _header(c) == "year" and counts_time(c)]:
         return _agreed(timed, [], {}, name)
     numbered = [column for column in (*others, *index) if counts_time(column)]
-    for _, numbers in (*numbered, *(index if len(index) == 1 else ())):
-        if numbers.dtype.kind in "iuf" and (numbers != np.arange(n_rows)).any():
-            with suppress(ValueError):
-                grid = find_grid(from_digits(numbers), name)
-                if grid.rows.min() >= 0 and grid.times is not None:
-                    return grid if grid.times.dtype.kind == "M" else grid._replace(step=None)
-    return Grid(None, None, np.arange(n_rows))
+    grids = map(_by_number, (*numbered, *(index if len(index) == 1 else ())))
+    return next(filter(None, grids), Grid(None, None, np.arange(n_rows)))
+
+
+def _by_number(column: Column) -> Grid | None:
+    """The grid of row numbers, if they have one and say more than the order of the rows does."""
+    numbers = column.values
+    if numbers.dtype.kind not in "iuf" or (numbers == np.arange(len(numbers))).all():
+        return None
+    if _header(column) in CALENDAR and (numbers[1:] < numbers[:-1]).any():
+        return None  # such as hours that pass midnight
+    with suppress(ValueError):
+        grid = find_grid(from_digits(numbers), "")
+        if grid.rows.min() >= 0 and grid.times is not None:
+            return grid if grid.times.dtype.kind == "M" else grid._replace(step=None)
+    return None
+
+
+def _as_numbers(column: Column) -> Column:
+    """A column that is headed as a time, with numbers for any text that spells them."""
+    if column.values.dtype == object and (is_time_name(column.name) or _header(column) in CALENDAR):
+        with suppress(TypeError):
+            if any(isinstance(cell, str) for cell in column.values):
+                return Column(column.name, real(column.values, ""))
+    return column
 
 
 def _header(column: Column) -> str:

@@ -35,6 +35,9 @@ _NUMBER = re.compile(
     re.I,
 )
 _YEAR_LAST = re.compile(r"(?<![\d:./-])(\d\d?)[./-](\d\d?)[./-]\d\d")
+_YEAR = re.compile(
+    rf"\d{{4}}|{_YEAR_LAST.pattern}|[a-zA-Z]{{3}}.*\d\d"
+)  # which 1.2.3 and 12-34 lack
 _DEFAULTS = datetime(2000, 1, 1), datetime(2004, 3, 1, 1)  # what a text leaves out differs in them
 _EARLY_AND_LATE = datetime(2000, 1, 1), datetime.max.replace(year=2000)
 
@@ -151,7 +154,8 @@ def from_parts(start: np.ndarray | None, parts: Mapping[str, np.ndarray]) -> np.
 
 
 def _cells(column: np.ndarray) -> list:
-    return [(cell.strip() or None) if isinstance(cell, str) else cell for cell in column]
+    cells = (cell.decode(errors="replace") if isinstance(cell, bytes) else cell for cell in column)
+    return [(cell.strip() or None) if isinstance(cell, str) else cell for cell in cells]
 
 
 def _mostly(column: np.ndarray, kind: str) -> bool:
@@ -170,7 +174,7 @@ def _kind(cell: object) -> str | None:
     except (ValueError, ArithmeticError):
         return None
     if (a.year, a.month) == (b.year, b.month):
-        return None if is_number(cell) else "date"
+        return "date" if _YEAR.search(cell) and not is_number(cell) else None
     return "clock" if a.hour == b.hour and a.month != b.month and a.year != b.year else None
 
 
