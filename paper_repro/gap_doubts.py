@@ -100,7 +100,8 @@ def main() -> None:
         table = cut_down(TABLES[title]()) if args.quick else TABLES[title]()
         imputer = jgw.Imputer(table.graph, seed=args.seed).fit(table.gappy)
         bars[title] = error_bars(imputer, table)
-        found[title] = faults(table, bars[title]["MAE"], np.random.default_rng(args.seed))
+        rng = np.random.default_rng([args.seed, 1])  # not the stream that hid the scored cells
+        found[title] = faults(table, bars[title]["MAE"], rng)
     report.table(args, "gap_error_bars", pd.DataFrame(bars).T)
     report.table(args, "gap_faults", pd.DataFrame(found).T)
     if not args.quick:
