@@ -29,6 +29,7 @@ from jgw.wavelets.learning.training import DEFAULTS, lifted
 __all__ = ["train"]
 
 ROUNDS = 3, 15  # of regression and filling, for a full table and for one that is nearly empty
+JITTER = 0.15, 0.65  # the shares of gaps at which none and all of the fills' error is drawn
 LIMITS = (6.0, 12.0, 24.0, np.inf)  # of surprise, among which the held-out cells choose
 LIMIT_COST = 1.005  # the most by which a tighter limit may raise their error
 
@@ -144,7 +145,8 @@ def _jittered(
     g: Gaussian, z: jax.Array, gaps: jax.Array, key: jax.Array, problem: Problem
 ) -> jax.Array:
     """The fill with some of its error drawn. A table of many fills looks smoother than it is."""
-    return z + min(1, 1.5 * _missing_share(problem)) * error_draw(g, gaps, key)[0]
+    share = float(np.interp(_missing_share(problem), JITTER, (0, 1)))
+    return z + share * error_draw(g, gaps, key)[0] if share else z
 
 
 def _context(problem: Problem, z: jax.Array, gaps: jax.Array) -> Context:
