@@ -16,9 +16,11 @@ lint: $(VENV)/.dev
 	$(PY) -m mypy
 
 # Runs every notebook, into build/. To renew the committed outputs: make notebooks TO=--inplace
+# One that reads published data runs only if JGW_DATA names their folder.
+NOTEBOOKS = $(if $(JGW_DATA),ls,grep -L JGW_DATA) notebooks/*.ipynb
 TO ?= --output-dir build/notebooks
 notebooks: $(VENV)/.dev
-	ls notebooks/*.ipynb | xargs -P 2 -n 1 $(PY) -m nbconvert --to notebook --execute \
+	$(NOTEBOOKS) | xargs -P 2 -n 1 $(PY) -m nbconvert --to notebook --execute \
 		--ExecutePreprocessor.record_timing=False $(TO)
 
 api: $(VENV)/.dev

@@ -35,7 +35,8 @@ def shift(correction: Correction | None, cells: Cells) -> jax.Array:
         return 0 * cells.fill
     network = Network(len(correction.params["params"]["Embed_0"]["embedding"]))
     features = squash(cells.features, correction.moments)
-    return correction.unit * jnp.asarray(network.apply(correction.params, cells.vertex, features))
+    found = jnp.asarray(network.apply(correction.params, cells.vertex, features))
+    return correction.unit * jnp.where(jnp.isfinite(found), found, 0)  # if its training diverged
 
 
 def corrected(cells: Cells, shift: jax.Array, blend: jax.Array) -> jax.Array:
