@@ -103,9 +103,9 @@ def test_results_keep_the_sign_of_the_readings_or_the_given_bounds():
     fitted = jgw.Imputer(GRAPH).fit(x)
     assert fitted.interval(x)[0].min() == 0 and fitted.transform(x).min() >= 0
     assert fitted.transform(x - 1)[HIDDEN].min() < -0.5, "a later table may be negative"
-    _, low, high = jgw.impute(x, GRAPH, level=0.9, bounds=(None, {"b": 0.3}))
+    _, low, high = jgw.impute(x, GRAPH, level=0.9, bounds=({"c": -np.inf}, {"b": 0.3}))
     assert (
-        low.min() < 0
+        low[:, 2].min() < 0 == low[:, 3].min()
         and 0.3 - 1e-12 < high[HIDDEN[:, 1], 1].max() <= 0.3
         and high[HIDDEN[:, 2], 2].max() > 1
     )
@@ -195,3 +195,77 @@ def test_a_later_table_must_have_the_same_step_and_sensors():
         imputer().transform(FRAME.assign(z=1.0))
     with pytest.raises(ValueError, match="2025-03-2"):
         jgw.impute(pd.concat([FRAME, FRAME[3:4]]))
+
+
+def covered(truth, x, cells=None, fitted=None):
+    """The error over linear interpolation's, and the share of gaps that the 90% bands hold."""
+    fitted, cells = fitted or jgw.Imputer().fit(x), np.isnan(x) if cells is None else cells
+    low, high = fitted.interval(x)
+    ratio = error(fitted.transform(x), truth, cells) / error(interpolated(x), truth, cells)
+    return ratio, ((low <= truth) & (truth <= high))[cells].mean()
+
+
+def test_a_long_blackout():
+    x = TRUTH.copy()
+    x[40:100] = np.nan
+    ratio, coverage = covered(TRUTH, x)
+    assert ratio < 1.1 and coverage > 0.75
+
+
+@pytest.mark.parametrize(("n_slow", "every"), [(6, 2), (12, 6)])
+def test_sensors_that_skip_steps(n_slow, every):
+    x = TRUTH.copy()
+    x[np.arange(N_TIMES) % every > 0, :n_slow] = np.nan
+    ratio, coverage = covered(TRUTH, x)
+    assert ratio < 1.03 and coverage > 0.8
+
+
+@pytest.mark.parametrize("code", [-9999, 99.9, 9.96921e36, -1.797e308])
+def test_a_dead_sensors_code_does_not_spread(code):
+    x, silent, others = GAPPY.copy(), GAPPY.copy(), HIDDEN & (np.arange(12) != 5)
+    x[~HIDDEN[:, 5], 5], silent[:, 5] = code, np.nan
+    assert_allclose(imputer().transform(x)[HIDDEN], imputer().transform(silent)[HIDDEN], atol=1e-4)
+    found = jgw.impute(x, GRAPH)
+    assert error(found, cells=others) < 1.2 * error(filled()) and error(found) < 0.3
+
+
+def test_a_lasting_level_is_believed_but_does_not_spread():
+    truth = TRUTH.copy()
+    truth[200:, 0] += 200
+    truth[:, 1] += 1500
+    truth[100:120, 1] = 0
+    x = np.where(HIDDEN, np.nan, truth)
+    x[[215, 110], [0, 1]] = np.nan
+    found, low, high = jgw.impute(x, GRAPH, level=0.9)
+    assert low[215, 0] < truth[215, 0] < high[215, 0] and abs(found - truth)[215, 0] < 2
+    assert abs(found[110, 1]) < 1e-3
+    assert error(found, truth, HIDDEN & (np.arange(12) > 1)) < 1.2 * error(filled())
+
+
+def test_one_reading_does_not_make_a_sensor_constant():
+    x = GAPPY.copy()
+    x[:, 0] = np.nan
+    x[-1, 0] = TRUTH[-1, 0]
+    assert covered(TRUTH, x, np.isnan(x) & (np.arange(12) == 0))[1] > 0.8
+
+
+def test_bands_widen_in_a_rougher_table():
+    assert covered(5 * TRUTH, 5 * GAPPY, fitted=imputer())[1] > 0.8
+
+
+def test_a_sensor_that_moves_the_other_way_helps():
+    sign = np.where(np.arange(12) == 5, -1, 1)
+    cells = HIDDEN & (sign < 0)
+    assert error(jgw.impute(sign * GAPPY) * sign, cells=cells) < 1.5 * error(filled(), cells=cells)
+
+
+def test_rain_is_not_a_list_of_faults():
+    rain = np.maximum(weather(memory=0.3) - 2, 0) ** 2
+    assert len(jgw.Imputer().fit(rain).suspects(rain)) < 10
+
+
+def test_set_output_cannot_swap_the_names():
+    named = pickle.loads(pickle.dumps(imputer())).set_output(transform="pandas")
+    assert_array_equal(named.transform(GAPPY), filled())
+    with pytest.raises(ValueError, match="order"):
+        named.transform(FRAME.iloc[:, ::-1])

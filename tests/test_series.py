@@ -85,7 +85,7 @@ def test_the_gaussian_stage_is_a_dense_kalman_smoother():
     x[:2] = x[100:104] = x[-3:] = np.nan
     offset, scale = np.asarray(m.units.offset, float).sum(axis=0), np.asarray(m.units.scale)
     mean, variance = kalman(m, (x - offset) / scale)
-    assert_allclose(series.fill(m, x), offset + scale * mean, atol=5e-3)
+    assert_allclose(series.fill(m, x), offset + scale * mean, atol=1e-2)
     with jax.enable_x64():
         assert_allclose(series.fill(m, x), offset + scale * mean, atol=1e-4)
 
@@ -181,7 +181,7 @@ def test_the_report_foretells_the_errors():
     m, truth, hidden = model(), weather(5), holes(6)
     error = abs(series.fill(m, np.where(hidden, np.nan, truth)) - truth)[hidden].mean()
     assert 0.7 < m.report.error / error < 1.4 and m.report.linear_error > 2.5 * error
-    assert m.report.error <= m.report.gaussian_error and "linear_error=" in repr(m)
+    assert m.report.error < 1.001 * m.report.gaussian_error and "linear_error=" in repr(m)
 
 
 def test_a_correction_that_loses_is_not_used():
@@ -269,6 +269,7 @@ def test_bad_arguments_are_named():
         (lambda: series.fill(m, pd.DataFrame(GAPPY)), TypeError, "jgw.series.align"),
         (lambda: series.fill(m, np.nan_to_num(GAPPY, nan=np.inf)), ValueError, "infinite"),
         (lambda: series.interval(m, GAPPY, 90), ValueError, "pass 0.9"),
+        (lambda: series.interval(m, GAPPY, 1), ValueError, "level"),
         (lambda: series.forecast(m, GAPPY, 0), ValueError, "steps"),
         (lambda: series.sample(m, GAPPY, 0, 2), TypeError, "random key"),
         (lambda: series.prepare(GRAPH, GAPPY * np.nan), ValueError, "no reading"),

@@ -125,7 +125,7 @@ def _encode(value: Arrays, arrays: dict[str, Any], builders: Builders) -> object
     raise TypeError(
         f"cannot save a {type(value).__name__}; jgw.save takes graphs, problems, models, results, "
         "arrays of numbers, strings and numbers, and dicts, lists and tuples of those. Turn "
-        "labels and classes of other kinds into strings."
+        "labels and classes of other kinds into strings, and pickle an Imputer."
     )
 
 

@@ -28,7 +28,7 @@ SMOOTHING = 2  # times that a sketch is averaged over the neighbours found so fa
 TRUSTED = 8  # of those neighbours, the best
 
 
-def alike(values: np.ndarray, k: int) -> tuple[np.ndarray, np.ndarray]:
+def alike(values: np.ndarray, k: int, *, either_way: bool = False) -> tuple[np.ndarray, np.ndarray]:
     """Each sensor's ``k`` most positively correlated others, best first.
 
     A pair is compared over the ``m`` changes that both have, and its correlation is shrunk by
@@ -38,6 +38,7 @@ def alike(values: np.ndarray, k: int) -> tuple[np.ndarray, np.ndarray]:
     Args:
         values: ``(n_times, n_sensors)`` floats in time order, with NaN for gaps.
         k: the number of others.
+        either_way: count a negative correlation by its size too.
 
     Returns:
         Their positions and their correlations, each ``(n_sensors, k)``. Where there are too few,
@@ -56,6 +57,7 @@ def alike(values: np.ndarray, k: int) -> tuple[np.ndarray, np.ndarray]:
         leaves = [moving] if exact else _leaves(_sketch(changes, index, score, rng), moving)
         for leaf in filter(len, leaves):
             fresh = _correlations(changes[leaf], seen[leaf])
+            fresh = abs(fresh) if either_way else fresh
             index[leaf], score[leaf] = _best(index[leaf], score[leaf], leaf, fresh)
     return np.where(score > 0, index, own)[:, :k], score[:, :k].astype(float)
 

@@ -10,6 +10,7 @@ from matplotlib.dates import AutoDateLocator, ConciseDateFormatter
 from jgw import tables
 from jgw._core.checks import scalar
 from jgw._core.labels import find
+from jgw._core.outliers import wild
 from jgw._core.types import Arrays, Data
 from jgw.plot.signals import axes
 from jgw.tables import Timeline
@@ -75,6 +76,11 @@ def sensor(
         ax.scatter(
             times[found], readings[found], 90, "none", edgecolors="C3", label=label, zorder=3
         )
+    if (off := wild(readings[:, None].astype(float))[:, 0]).any():  # or a code flattens the rest
+        bottom, top = np.nanmin(readings[~off]), np.nanmax(readings[~off])
+        margin = (top - bottom) / 3 or 1
+        ax.set_ylim(bottom - margin, top + margin)
+    ax.update_datalim([(ax.convert_xunits(time), 0) for time in times[[0, -1]]], updatey=False)
     _label_times(ax, timeline)
     ax.set_title(f"sensor {at}" if timeline.labels is None else str(timeline.labels[at]))
     ax.legend(loc="best", fontsize="small")

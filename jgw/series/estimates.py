@@ -9,7 +9,7 @@ from jax.scipy.special import log_ndtr
 from jgw._core.loops import each
 from jgw.series.correction import corrected, error_size, shift, spreads, stretch
 from jgw.series.features import Cells, at_gaps
-from jgw.series.gaps import interpolate
+from jgw.series.gaps import at, interpolate, nearest
 from jgw.series.gaussian.basis import basis_of
 from jgw.series.gaussian.chains import Gaussian, gaussian
 from jgw.series.gaussian.posterior import doubts, error_draw
@@ -54,8 +54,8 @@ def gaussian_fill(e: Engine, window: Window) -> tuple[jax.Array, jax.Array]:
 
 def means(e: Engine, window: Window) -> jax.Array:
     """One result: the Gaussian stage's fill."""
-    line = interpolate(window.values, window.gaps)
-    return jnp.where(e.units.constant[:, None], line, gaussian_fill(e, window)[0])[None]
+    alone, line, _ = _apart(e.units, window)
+    return jnp.where(alone, line, gaussian_fill(e, window)[0])[None]
 
 
 def fills(e: Engine, window: Window) -> jax.Array:
@@ -89,20 +89,33 @@ def draws(shared: tuple[Engine, jax.Array], window: Window) -> jax.Array:
 def _finish(e: Engine, window: Window, z: jax.Array, gaps: jax.Array) -> jax.Array:
     """The final fill; its expected absolute error, over the posterior's deviation; and the doubt.
 
-    That is the expected error in a sensor's offset, which counts far from its readings.
+    That is an error that the posterior does not know of, as in the offset of a silent sensor.
     """
 
     def of_cells(cells: Cells) -> jax.Array:
         fill = corrected(cells, shift(e.correction, cells), e.blend)
         doubt = e.units.doubt[cells.vertex] * cells.distance / (cells.distance + NEAR) / 2**0.5
-        return jnp.stack([fill, stretch(e.widths.weights, spreads(cells, e.widths.moments)), doubt])
+        stretched = cells.unrest * stretch(e.widths.weights, spreads(cells, e.widths.moments))
+        return jnp.stack([fill, stretched, doubt])
 
-    # A sensor that was constant in training has only its own readings to go by.
-    line = interpolate(window.values, window.gaps)
-    changes = abs(jnp.diff(line)).sum(axis=1, keepdims=True)
-    usual = changes / jnp.maximum((~window.gaps).sum(axis=1, keepdims=True), 1)
-    apart = jnp.stack([line, usual + 0 * line, 0 * line])
-    return jnp.where(e.units.constant[None, :, None], apart, at_gaps(of_cells, e.context, z, gaps))
+    alone, line, error = _apart(e.units, window)
+    apart = jnp.stack([line, 0 * line, error])
+    return jnp.where(alone[None], apart, at_gaps(of_cells, e.context, z, gaps))
+
+
+@jax.jit
+def _apart(units: Units, window: Window) -> tuple[jax.Array, jax.Array, jax.Array]:
+    """Where a sensor is beyond the model, its interpolation in time, and the error of that.
+
+    So is one that was constant in training, and a gap beside a level far from all that were seen.
+    """
+    beyond = window.real & (window.gaps | units.constant[:, None])
+    line, ends = interpolate(window.values, ~window.real), nearest(~window.real)
+    alone = units.constant[:, None] | at(beyond, ends[0]) | at(beyond, ends[1])
+    step = (beyond * abs(line - jnp.roll(line, 1, axis=1))).sum(axis=1, keepdims=True)
+    step /= jnp.maximum(beyond.sum(axis=1, keepdims=True), 1)
+    length = (ends[1] - ends[0]).astype(line.dtype)
+    return alone, line, (step * jnp.sqrt(length) + abs(at(line, ends[1]) - at(line, ends[0]))) / 2
 
 
 @jax.jit

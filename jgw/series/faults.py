@@ -58,7 +58,7 @@ def scores(m: Series, x: Arrays, span: int, window: int | None, mesh: Mesh | Non
     readings = read(m.units, x)
     e = engine(m, readings.values.dtype)
     z = solved(in_windows(partial(_of_window, span), e, readings, window, mesh))
-    return jnp.where(jnp.isnan(readings.values), jnp.nan, z[0])
+    return jnp.where(jnp.isnan(readings.values) | jnp.isinf(m.units.doubt)[None], jnp.nan, z[0])
 
 
 def _of_window(span: int, e: Engine, window: Window) -> jax.Array:

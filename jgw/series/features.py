@@ -20,6 +20,8 @@ SHORT, LONG = 4, 32  # steps, over which the readings on each side of a gap are 
 CYCLES = (-3, -2, -1, 1, 2, 3)  # the periods away at which readings make a profile
 N_CLOSEST = 3  # neighbours that are looked at one by one
 FLOOR = 0.05  # of a sensor's usual spread, added to a local one before its log
+UNREST = 1.1, 1.5  # the rises in a sensor's roughness that chance explains, and that count in full
+HABIT_WORTH = 10  # readings, for which its roughness in training counts
 FAR = 1000  # steps, from which a reading is as good as none
 CHUNK = 8192  # gaps that are described at a time
 
@@ -31,6 +33,7 @@ class Cells(NamedTuple):
     fill: jax.Array  # the Gaussian one
     linear: jax.Array  # interpolation in time, or that fill if the vertex has no reading
     distance: jax.Array  # to the nearest reading, in steps
+    unrest: jax.Array  # how much rougher its sensor is in this table than in training; at least 1
     features: jax.Array  # (n_cells, n_features)
 
 
@@ -138,7 +141,11 @@ def _describe(context: Context, fields: _Fields, cells: jax.Array) -> Cells:
     sums = take(fields.sums, jnp.maximum(inner, outer)) - take(
         fields.sums, jnp.minimum(inner, outer)
     )
-    count, usual_error, usual_change = sums[0] + 0.5, habits[4:5], habits[5:6]
+    totals = fields.sums[:, vertex[0], -1]
+    unrest = (totals[2:] / habits[4:6] + HABIT_WORTH) / (totals[:1] + HABIT_WORTH)
+    unrest = jnp.sqrt(unrest[:1] * unrest[1:])
+    unrest **= ((unrest - UNREST[0]) / (UNREST[1] - UNREST[0])).clip(0, 1)
+    count, usual_error, usual_change = sums[0] + 0.5, unrest * habits[4:5], unrest * habits[5:6]
 
     def roughness(local: jax.Array, usual: jax.Array) -> jax.Array:
         return jnp.log(abs(local) / usual + FLOOR)
@@ -184,4 +191,4 @@ def _describe(context: Context, fields: _Fields, cells: jax.Array) -> Cells:
             profile[:1] + jnp.vstack([0 * z, at_ends - profile[1:]]) - z,
         ]
     )
-    return Cells(vertex[0], z[0], linear[0], distance.min(axis=0), features.T)
+    return Cells(vertex[0], z[0], linear[0], distance.min(axis=0), unrest[0], features.T)

@@ -24,6 +24,7 @@ __all__ = [
     "solved",
 ]
 
+MAX_LEVEL = 0.99999  # the last that float32 tells well from 1
 HISTORY = 256  # rows that a forecast starts from, which reach back past most outages
 HORIZONS = 16  # steps are solved for in multiples of this, and so share their programs
 
@@ -113,7 +114,7 @@ def completed(
 
 def checked_level(level: Scalar) -> Scalar:
     """The probability of an interval."""
-    return scalar(level, "level", 0, 1, hint="for 90%, pass 0.9")
+    return scalar(level, "level", 0, MAX_LEVEL, hint="for 90%, pass 0.9")
 
 
 def as_table(m: Series, x: ArrayLike) -> jax.Array:

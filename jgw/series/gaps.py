@@ -3,7 +3,7 @@
 import jax
 import jax.numpy as jnp
 
-__all__ = ["interpolate", "nearest", "running_sums", "window_sums"]
+__all__ = ["at", "interpolate", "nearest", "running_sums", "window_sums"]
 
 
 def nearest(gaps: jax.Array) -> tuple[jax.Array, jax.Array]:
@@ -13,7 +13,7 @@ def nearest(gaps: jax.Array) -> tuple[jax.Array, jax.Array]:
     return last, jax.lax.cummin(jnp.where(gaps, gaps.shape[1], time), axis=1, reverse=True)
 
 
-def _at(z: jax.Array, times: jax.Array) -> jax.Array:
+def at(z: jax.Array, times: jax.Array) -> jax.Array:
     """Each vertex's values at its own ``times``, or at the table's end that is nearest."""
     return jnp.take_along_axis(z, jnp.clip(times, 0, z.shape[1] - 1), axis=1, mode="clip")
 
@@ -24,7 +24,7 @@ def interpolate(z: jax.Array, gaps: jax.Array) -> jax.Array:
     z, (last, following) = jnp.where(gaps, 0, z), nearest(gaps)
     share = (jnp.arange(z.shape[1])[None] - last) / jnp.maximum(following - last, 1)
     share = jnp.where(last < 0, 1, jnp.where(following == z.shape[1], 0, share)).astype(z.dtype)
-    return (1 - share) * _at(z, last) + share * _at(z, following)
+    return (1 - share) * at(z, last) + share * at(z, following)
 
 
 def running_sums(z: jax.Array) -> jax.Array:
@@ -37,4 +37,4 @@ def window_sums(z: jax.Array, span: int, skipped: int = 0) -> jax.Array:
     if span == 1:
         return z
     sums, start = running_sums(z), jnp.arange(z.shape[1])[None] - span // 2
-    return _at(sums, start + span) - _at(sums, start + skipped)
+    return at(sums, start + span) - at(sums, start + skipped)

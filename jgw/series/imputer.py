@@ -4,12 +4,13 @@ from typing import Self
 
 import numpy as np
 from jax.sharding import Mesh
+from sklearn import get_config
 from sklearn.base import BaseEstimator, TransformerMixin
 from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
 
 from jgw import tables
-from jgw._core.checks import scalar, whole
+from jgw._core.checks import check_last_axis, scalar, whole
 from jgw._core.types import Arrays, Data, Scalar
 from jgw.graph import Graph, from_signals
 from jgw.graph.core import require_graph
@@ -46,7 +47,7 @@ def impute(
             never reports stays NaN.
         level: also give bounds that hold each missing value with this probability, such as 0.9.
         bounds: the least and the most that a result may be, each None, a number, or one for each
-            sensor. By default results are not negative if no reading is.
+            sensor. With no lower one, results are not negative if no reading is.
         correction: whether to train the network that corrects the Gaussian fill.
         seed: draws the cells that are hidden to train and to judge the model.
         mesh: spread a long table's windows over these devices, as from `jgw.parallel.mesh`.
@@ -96,7 +97,18 @@ class Imputer(TransformerMixin, BaseEstimator):
 
     def transform(self, X: Data) -> Arrays:
         """``X`` with its gaps filled."""
-        return self._completed(self._read(X), X, None)[0]
+        timeline, columns = self._read(X), tables.all_columns(X, self.labels_)
+        # `set_output` has scikit-learn name the columns by their places in the first table.
+        output = getattr(self, "_sklearn_output_config", {}).get("transform")
+        if (output or get_config()["transform_output"]) != "default" and columns not in (
+            self.columns_,
+            tables.all_columns(np.empty((1, len(self.columns_))), None),
+        ):
+            raise ValueError(
+                f"with set_output, table must have the columns {self.columns_[:3]}... in the order "
+                f"of the fit, but has {columns[:3]}...; reorder them."
+            )
+        return self._completed(timeline, X, None)[0]
 
     def interval(self, X: Data, level: float = 0.9) -> tuple[Arrays, Arrays]:
         """Two tables like ``X``, between which each missing value lies with that probability."""
@@ -156,7 +168,8 @@ class Imputer(TransformerMixin, BaseEstimator):
 
     def _read(self, table: Data) -> Timeline:
         check_is_fitted(self, "model_")
-        timeline = tables.read_timeline(table, "table", self.labels_ or range(len(self.order_)))
+        timeline = tables.read_timeline(table, "table", self.labels_)
+        check_last_axis(timeline.values.shape, len(self.order_), "table")
         if None not in (timeline.step, self.step_) and timeline.step != self.step_:
             raise ValueError(
                 f"table has a step of {timeline.step}, but the imputer was fitted at {self.step_}; "

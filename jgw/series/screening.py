@@ -19,6 +19,7 @@ from jgw.series.gaussian.posterior import ROUGH, condition, pull
 
 __all__ = ["screened"]
 
+USUAL_SIZE = 0.75  # of normal scores, as a geometric mean with 1 added
 RIVALRY = 0.7  # of the worst surprise nearby; a spike passes on about half of its own
 
 
@@ -54,6 +55,8 @@ def _faulty(
 ) -> jax.Array:
     size = jax.lax.stop_gradient(abs(slope) * jax.lax.rsqrt(banded.diagonals(g.band, anchor(z))[0]))
     size = jnp.where(gaps, 0, size)
+    usual = jnp.expm1(jnp.log1p(size).sum() / jnp.maximum((~gaps).sum(), 1))
+    size /= jnp.maximum(usual / USUAL_SIZE, 1)  # in a rougher table, all are surprising
     worst = jnp.maximum(jnp.roll(size, 1, axis=1), jnp.roll(size, -1, axis=1))
     worst = jax.lax.scan(lambda a, i: (jnp.maximum(a, size[i]), None), worst, neighbors.T)[0]
     return (size > limit) & (size > RIVALRY * worst)

@@ -10,6 +10,9 @@ from jgw.tables import Timeline
 __all__ = ["DRIFT_SPAN", "Suspect", "find_suspects"]
 
 DRIFT_SPAN = 15  # steps, over which a shift is sought
+# Rain is always surprising. So scores are scaled down if the usual sensor's have a heavier tail, at
+# this quantile, than normal ones.
+TAIL, NORMAL_TAIL = 0.99, 2.58
 SENSOR_WORTH = 2  # readings of one value, for which a sensor's habit of repeating any counts
 
 
@@ -29,18 +32,27 @@ def find_suspects(
     timeline: Timeline, single: np.ndarray, spanned: np.ndarray, threshold: float
 ) -> list[Suspect]:
     """The faults past ``threshold``, worst first, from the surprise of readings and of spans."""
+    sensors = list(timeline.labels or range(single.shape[1]))
+    rows = [np.flatnonzero(column == column) for column in single.T]
+    scores = {
+        "spike": [abs(single[at, i]) for i, at in enumerate(rows)],
+        "drift": [_lasting(abs(spanned[at, i])) for i, at in enumerate(rows)],
+        "stuck": [_stuck(timeline.values[at, i]) for i, at in enumerate(rows)],
+    }
     times, found = timeline.time_labels(), []
-    for i, sensor in enumerate(timeline.labels or range(single.shape[1])):
-        rows = np.flatnonzero(~np.isnan(timeline.values[:, i]))
-        spike, drift = abs(single[rows, i]), abs(spanned[rows, i])
-        # A reading that was set aside keeps its own score in a span's, so a drift needs company.
-        drift = np.fmin(drift, np.fmax(np.roll(drift, 1), np.roll(drift, -1)))
-        kinds = {"spike": spike, "drift": drift, "stuck": _stuck(timeline.values[rows, i])}
-        for kind, score in kinds.items():
-            for a, b in _runs(score > threshold):
-                when = times[rows[a]], times[rows[b - 1]]
-                found.append(Suspect(sensor, kind, *when, float(score[a:b].max())))
+    for kind, by_sensor in scores.items():
+        tails = [np.quantile(np.nan_to_num(each), TAIL) for each in by_sensor if len(each)]
+        usual = max(np.median(tails or 0) / NORMAL_TAIL, 1)
+        for sensor, at, score in zip(sensors, rows, by_sensor, strict=True):
+            for a, b in _runs(score > usual * threshold):
+                when = times[at[a]], times[at[b - 1]]
+                found.append(Suspect(sensor, kind, *when, float(score[a:b].max() / usual)))
     return sorted(found, key=lambda suspect: -suspect.score)
+
+
+def _lasting(score: np.ndarray) -> np.ndarray:
+    """A spike keeps its own score among those of spans, so a drift needs company."""
+    return np.fmin(score, np.fmax(np.roll(score, 1), np.roll(score, -1)))
 
 
 def _runs(mask: np.ndarray) -> list:

@@ -29,6 +29,7 @@ class Window(NamedTuple):
 
     values: jax.Array  # standard, with NaN for gaps
     gaps: jax.Array  # these include the readings that are not sound
+    real: jax.Array  # as in `Readings`
     first: jax.Array  # the row of the table that it starts at
 
 
@@ -71,9 +72,10 @@ def in_windows(
 @partial(jax.jit, static_argnames="size")
 def _cut(readings: Readings, first: jax.Array, size: int) -> Window:
     first = jnp.clip(first, 0, len(readings.values) - size)
-    values, sound = (jax.lax.dynamic_slice_in_dim(a, first, size).T for a in readings[:2])
+    values, sound, real = (jax.lax.dynamic_slice_in_dim(a, first, size).T for a in readings[:3])
     lead = (0, 0), (LAGS, 0)
-    return Window(jnp.pad(values, lead, constant_values=jnp.nan), ~jnp.pad(sound, lead), first)
+    values = jnp.pad(values, lead, constant_values=jnp.nan)
+    return Window(values, ~jnp.pad(sound, lead), jnp.pad(real, lead), first)
 
 
 @partial(jax.jit, static_argnames="core")

@@ -2,30 +2,23 @@
 
 import jax
 import jax.numpy as jnp
-import numpy as np
 
 from jgw._core.loops import repeat
 from jgw._core.sharding import alike
 from jgw.series.features import from_neighbors
-from jgw.series.gaps import interpolate
+from jgw.series.gaps import at, interpolate, nearest
 from jgw.series.gaussian.basis import Basis
 from jgw.series.gaussian.chains import Gaussian, gaussian
 from jgw.series.gaussian.posterior import ROUGH, condition, error_draw
-from jgw.series.learning.problem import Problem
+from jgw.series.learning.problem import REFITS, Problem
 from jgw.series.learning.regression import refit, regress, unfitted
 from jgw.series.model import Chain, Context
 from jgw.wavelets.learning.greedy import Advance
 
-__all__ = ["alternate", "context_of", "n_refits", "refit_to_all"]
+__all__ = ["alternate", "context_of", "refit_to_all"]
 
-ROUNDS = 3, 15  # for a full table, and for one that is nearly empty
-JITTER = 0.15, 0.65  # the shares of gaps at which none and all of the fills' error is drawn
+FURTHEST = 2  # deviations, that a first guess strays from interpolation
 LEAST_HABIT = 0.01  # which keeps the logs of a silent sensor's habits finite
-
-
-def n_refits(problem: Problem) -> int:
-    """The rounds of `alternate`."""
-    return round(ROUNDS[0] + (ROUNDS[1] - ROUNDS[0]) * _missing_share(problem) ** 2)
 
 
 def alternate(
@@ -35,21 +28,26 @@ def alternate(
 
     def step(state: tuple, index: jax.Array) -> tuple:
         chains, z, jittered = state
-        chains = refit(basis, chains, jittered, gaps)
+        chains = refit(basis, chains, jittered, gaps, problem.jitter)
         g = gaussian(basis, chains)
         z = condition(g, z, gaps, ROUGH)
         advance(z, 1)
         return chains, z, _jittered(g, z, gaps, jax.random.fold_in(key, index), problem)
 
     z = interpolate(problem.values, gaps)
-    return repeat(step, (_unfitted(problem.parents, z)[:-1], z, z), n_refits(problem))[:2]
+    jittered = z
+    if problem.n_refits > REFITS[0]:
+        jittered += problem.jitter * _bridged(problem.values, gaps, key)
+    return repeat(step, (_unfitted(problem.parents, z)[:-1], z, jittered), problem.n_refits)[:2]
 
 
 def refit_to_all(
     g: Gaussian, judged: tuple, problem: Problem, z: jax.Array, gaps: jax.Array, key: jax.Array
 ) -> tuple[Chain, ...]:
     """One more regression. It keeps the overall scale, on which the error bars were set."""
-    return _as_sharp(refit(g.basis, judged, _jittered(g, z, gaps, key, problem), gaps), judged)
+    return _as_sharp(
+        refit(g.basis, judged, _jittered(g, z, gaps, key, problem), gaps, problem.jitter), judged
+    )
 
 
 def context_of(problem: Problem, z: jax.Array, gaps: jax.Array) -> Context:
@@ -59,16 +57,24 @@ def context_of(problem: Problem, z: jax.Array, gaps: jax.Array) -> Context:
     return Context(neighbors, _habits(problem.quantiles, neighbors, z, seen), problem.period)
 
 
-def _missing_share(problem: Problem) -> float:
-    return 1 - problem.n_readings / problem.values.size
-
-
 def _jittered(
     g: Gaussian, z: jax.Array, gaps: jax.Array, key: jax.Array, problem: Problem
 ) -> jax.Array:
-    """The fill with some of its error drawn. A table of many fills looks smoother than it is."""
-    share = float(np.interp(_missing_share(problem), JITTER, (0, 1)))
-    return z + share * error_draw(g, gaps, key)[0] if share else z
+    """The fill with some of its error drawn."""
+    if problem.n_refits == REFITS[0]:
+        return z
+    return z + problem.jitter * error_draw(g, gaps, key)[0]
+
+
+@jax.jit
+def _bridged(values: jax.Array, gaps: jax.Array, key: jax.Array) -> jax.Array:
+    """What a random walk would add to linear interpolation, at each sensor's own pace."""
+    z, last = jnp.where(gaps, 0, values), jnp.roll(nearest(gaps)[0], 1, axis=1)
+    counted = ~gaps & (last >= 0)
+    squares = (z - at(z, last)) ** 2 / jnp.maximum(jnp.arange(z.shape[1])[None] - last, 1)
+    pace = jnp.sqrt((counted * squares).sum(axis=1) / jnp.maximum(counted.sum(axis=1), 1))
+    walk = pace[:, None] * jax.random.normal(key, z.shape, z.dtype).cumsum(axis=1)
+    return (walk - interpolate(walk, gaps)).clip(-FURTHEST, FURTHEST)
 
 
 @jax.jit

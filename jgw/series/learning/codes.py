@@ -7,23 +7,31 @@ from jgw._core.outliers import MIN_VALUES, wild
 __all__ = ["drop_wild"]
 
 N_CODES = 4  # the commonest wild values, that are known again in later tables
+KNOWN = (99.9, 999, 999.9, 9999, 9999.9, 99999, 999999, 32767, 32768, 65535)  # of either sign
+HUGE = 1e19  # as are the fill values of NetCDF and GDAL
 
 
 def drop_wild(x: np.ndarray) -> np.ndarray:
     """Put NaN for the wild readings of ``x``, and give the commonest values among them."""
     dropped = []
-    for find in (_far_codes, _far_codes, wild):  # a column may have two codes on one side
+    for find in (_dead, _far_codes, _far_codes, wild):  # a column may have two codes on one side
         mask = find(x)
         dropped.append(x[mask])
         x[mask] = np.nan
     values, counts = np.unique(np.concatenate(dropped), return_counts=True)
     lowest, highest = np.fmin.reduce(x), np.fmax.reduce(x)
-    live = lowest < highest
+    live, counts = lowest < highest, np.where(values == 0, 0, counts)  # 0 may be a machine at rest
     foreign = [not (live & (lowest <= v) & (v <= highest)).any() for v in values[counts > 1]]
     codes = values[counts > 1][np.argsort(-counts[counts > 1] * np.array(foreign, int))]
     codes = codes[: min(N_CODES, sum(foreign))]
     x[np.isin(x, codes)] = np.nan
     return np.pad(codes, (0, N_CODES - len(codes)), constant_values=np.nan)
+
+
+def _dead(x: np.ndarray) -> np.ndarray:
+    """The readings of sensors that send nothing but a well-known code."""
+    only = np.where(np.fmin.reduce(x) == np.fmax.reduce(x), abs(np.fmin.reduce(x)), 0)
+    return (x == x) & ((only > HUGE) | np.isclose(only[:, None], KNOWN, 1e-6).any(axis=1))
 
 
 def _far_codes(x: np.ndarray) -> np.ndarray:

@@ -63,9 +63,11 @@ def _thinned(pattern: np.ndarray, chance: float, rng: np.random.Generator) -> np
     starts = pattern & (~np.roll(pattern, 1, axis=1) | (time % -(-len(time) // N_PIECES) == 0))
     blackout = 2 * pattern.sum(axis=0) > len(pattern) + pattern.sum() / len(time)
     luck = rng.random(pattern.shape, np.float32)
-    kept = np.take_along_axis(luck, np.maximum.accumulate(starts * time, axis=1), axis=1) < chance
     began = np.maximum.accumulate((blackout & ~np.roll(blackout, 1)) * time)
-    return pattern & (kept | blackout & (rng.random(len(time))[began] < chance))
+    luck[:, blackout] = shared = rng.random(len(time))[began[blackout]]
+    luck = np.take_along_axis(luck, np.maximum.accumulate(starts * time, axis=1), axis=1)
+    luck[:, blackout] = shared
+    return pattern & (luck < chance)
 
 
 def _made_up(shape: tuple[int, ...], rng: np.random.Generator, amount: float) -> np.ndarray:

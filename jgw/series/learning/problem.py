@@ -4,6 +4,7 @@ import jax
 import numpy as np
 
 from jgw import wavelets
+from jgw._core.checks import whole
 from jgw._core.pytree import PyTree, static
 from jgw._core.types import Data
 from jgw.graph import Graph
@@ -20,6 +21,10 @@ MAX_CELLS = 2**20  # that a fit learns from, unless that is fewer rows than the 
 MIN_ROWS = 1024  # which pin a sensor's 27 weights in a chain
 N_STRETCHES = 8  # that those rows come in, from all over a longer table
 LEAST_READINGS = 64  # that they hold of each sensor, if it has so many
+# Fills look smoother than readings. That matters as fewer of a sensor's readings follow another
+# directly: between these shares, its fills get from all to none of their error drawn.
+JITTER = 0.35, 0.8
+REFITS = 3, 12  # without and with such sensors
 WAVELET_ROWS = 512  # the fullest, on which the wavelets are trained
 
 
@@ -37,11 +42,15 @@ class Problem(PyTree):
     quantiles: jax.Array
     """``(n_vertices, 3)`` of each sensor's values."""
     period: jax.Array
+    jitter: jax.Array
+    """``(n_vertices, 1)`` how much of the error of a sensor's fills is drawn, to regress on."""
     held: Hidden
     """The cells that judge the fit."""
     draws: Hidden
     """Those that the correction learns from."""
     n_readings: int = static()
+    n_refits: int = static()
+    """The rounds of regression and filling."""
 
     @property
     def sweep_shape(self) -> tuple[int, ...]:
@@ -62,24 +71,27 @@ def prepare(
         graph: the graph of the sensors.
         x: ``(n_times, n_vertices)`` in which NaN is missing, or a table as `jgw.impute` takes it.
         bounds: the least and the most that a result may be, each None, a number, or one for each
-            sensor. By default results are not negative if no reading is.
+            sensor. With no lower one, results are not negative if no reading is.
         seed: draws the cells to hide and the order of the chains.
 
     Returns:
         The problem for `train`.
     """
-    whole = align(graph, x)
+    table = align(graph, x)
     limits = None if bounds is None else standards.read_bounds(graph.names, bounds)
-    rng = np.random.default_rng(seed)
-    units, z = standards.standardized(graph, whole, _rows(whole), limits)
+    rng = np.random.default_rng(whole(seed, "seed", 0))
+    units, z = standards.standardized(graph, table, _rows(table), limits)
     held, draws = hide(~np.isnan(z.T), rng)
     measured = ~np.isnan(z).all(axis=0)
 
     z = standards.stand_ins(graph, z, rng)
     shown = np.where(held.mask[:, LAGS:].T, np.nan, z)
     fullest = np.argsort(np.isnan(shown).sum(axis=1) + rng.random(len(z)))[:WAVELET_ROWS]
+    follows = ((z == z)[1:] & (z == z)[:-1]).sum(axis=0) / np.maximum((z == z).sum(axis=0) - 1, 1)
+    jitter = np.interp(follows, JITTER, (1, 0))
     order = rng.permutation(graph.n_vertices)
     parents = [relatives.chain_parents(graph, shown, way, measured) for way in (order, order[::-1])]
+    n_refits = round(np.interp(np.quantile(jitter, 0.9), (0, 1), REFITS))
     arrays = (
         units,
         np.pad(z.T, ((0, 0), (LAGS, 0)), constant_values=np.nan),
@@ -87,25 +99,26 @@ def prepare(
         np.stack([*parents, relatives.closest(graph, shown, measured)]),
         relatives.quantiles_of(z),
         np.int32(relatives.period_of(z)),
+        jitter[:, None],
         held,
         draws,
     )
     problem = lay_out(graph, shown[fullest], seed=seed)
-    fields: tuple = problem, *jax.device_put(arrays), int((z == z).sum())
+    fields: tuple = problem, *jax.device_put(arrays), int((z == z).sum()), n_refits
     return Problem(*fields)
 
 
-def _rows(whole: np.ndarray) -> np.ndarray:
+def _rows(table: np.ndarray) -> np.ndarray:
     """All the rows of a table. Of a long one, stretches that are spread as its readings are.
 
     More are added, up to as many rows again, for sensors that have few readings in those.
     """
-    seen = whole == whole
+    seen = table == table
     readings = np.cumsum(seen.sum(axis=1))
     if not readings[-1]:
         raise ValueError("the table has no reading at all.")
-    length = max(MAX_CELLS // whole.shape[1], MIN_ROWS) // N_STRETCHES
-    chosen = np.full(len(whole), len(whole) <= length * N_STRETCHES)
+    length = max(MAX_CELLS // table.shape[1], MIN_ROWS) // N_STRETCHES
+    chosen = np.full(len(table), len(table) <= length * N_STRETCHES)
     shares = (np.arange(N_STRETCHES) + 0.5) / N_STRETCHES
     for middle in np.searchsorted(readings, shares * readings[-1]):
         chosen[max(middle - length // 2, 0) :][:length] = True

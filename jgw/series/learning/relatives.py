@@ -18,7 +18,7 @@ CYCLE_SENSORS = 256  # whose autocorrelations are averaged
 
 def closest(graph: Graph, z: np.ndarray, useful: np.ndarray) -> np.ndarray:
     """``(n_vertices, n_relatives)`` each sensor's relatives among the ``useful`` ones."""
-    index = alike(z, N_CANDIDATES)[0]
+    index = alike(z, N_CANDIDATES, either_way=True)[0]
     return _chosen(graph, index, np.where(useful, 0, 1), np.ones(len(index)))
 
 
@@ -32,7 +32,7 @@ def chain_parents(graph: Graph, z: np.ndarray, order: np.ndarray, useful: np.nda
     index, size = np.zeros((len(order), N_CANDIDATES), int), len(order)
     while True:
         first = order[:size]
-        index[first] = first[alike(z[:, first], N_CANDIDATES)[0]]
+        index[first] = first[alike(z[:, first], N_CANDIDATES, either_way=True)[0]]
         if size <= N_CANDIDATES:
             break
         size //= 2

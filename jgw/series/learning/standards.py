@@ -12,12 +12,14 @@ from jgw._core.types import Arrays, Data
 from jgw.graph import Graph, components
 from jgw.series.learning.codes import drop_wild
 from jgw.series.model import Units
+from jgw.series.readings import NEARLY_ZERO
 from jgw.wavelets.learning.training_signals import harmonic
 
 __all__ = ["read_bounds", "stand_ins", "standardized"]
 
 FEW = 8  # readings, from fewer of which a sensor's scale is taken from its neighbours
 ON_ZERO = 0.01  # of its readings, if which are 0 and none less, a sensor has that floor alone
+LARGEST = float(np.finfo(np.float32).max)  # a code past it is known as this
 LEAST_REACH = 3  # deviations
 MAX_GROWTH = 5  # by which a sensor's scale may differ from that of the time that it saw
 N_SEASONS = 12  # parts of a table, between which sensors drift against their neighbours
@@ -31,7 +33,7 @@ def standardized(
 
     Each sensor is measured on those rows, unless it varies only in others.
     """
-    x = whole[rows].astype(float)
+    x = whole[rows].astype(float).clip(-LARGEST, LARGEST)
     codes = drop_wild(x)
     (offset, scale), count = _moments(x), (x == x).sum(axis=0)
     for i in np.flatnonzero((count < FEW) | (scale == 0)) if len(rows) < len(whole) else ():
@@ -51,20 +53,25 @@ def standardized(
     # One with too few readings is like its neighbours, as far as other sensors are like theirs.
     sure = np.where(few, np.nan, [offset, scale])
     their_offset, their_scale = _spread_out(graph, sure)
-    borrows = few & (their_scale > 0)
+    borrows, lonely = few & (their_scale > 0), few & ~(their_scale > 0) & (count > 0)
     scale = np.where(borrows, np.fmax(their_scale, scale), scale)
+    if measured.any():  # with no neighbour to go by, any sensor's scale is a safer guess than none
+        scale = np.where(lonely, np.fmax(np.median(scale[measured]), scale), scale)
     beside = _moments(x - scale * np.nan_to_num(around))[0]
     offset = np.where(borrows & (beside == beside), beside, offset)
     offset = np.where(borrows & (count == 0), their_offset, offset)
     constant = ~(scale > 0)
     scale = np.where(constant, 1, scale)
     miss = np.nan_to_num(_moments((sure[:1] - _neighbors_mean(graph, sure[:1])).T)[1])
-    doubt = np.where(np.isnan(offset), np.inf, np.hypot(doubt, (count == 0) * miss / scale))
+    doubt = np.hypot(doubt, few * np.where(lonely, 1, miss / scale) / np.sqrt(1 + count))
+    doubt = np.where(np.isnan(offset), np.inf, doubt)
 
     z, lowest = standard(), np.fmin.reduce(x)
     on_zero = (lowest == 0) & ((x == 0).sum(axis=0) > ON_ZERO * count)
-    unsigned = np.stack([np.full(len(scale), not (lowest < 0).any()), on_zero]) & (bounds is None)
-    low, high = read_bounds(graph.names, (None, None)) if bounds is None else bounds
+    low, high = np.full((2, len(scale)), np.nan) if bounds is None else bounds
+    positive = ~(lowest < 0) & ~(lowest < -NEARLY_ZERO * scale).any()
+    unsigned = np.stack([positive, on_zero]) & np.isnan(low) & ~(high < 0)
+    low, high = np.where(np.isnan(low), -np.inf, low), np.where(np.isnan(high), np.inf, high)
     limits = np.stack([_in_two(low, np.inf), _in_two(high, -np.inf)])
     reach = np.fmax(np.fmax.reduce(abs(z)), LEAST_REACH)
     fields = (
@@ -100,10 +107,10 @@ def stand_ins(graph: Graph, z: np.ndarray, rng: np.random.Generator) -> np.ndarr
 
 
 def read_bounds(labels: Sequence[Hashable], bounds: tuple[Data | None, Data | None]) -> np.ndarray:
-    """``(2, n_vertices)`` the user's lower and upper bounds."""
+    """``(2, n_vertices)`` the user's lower and upper bounds, and NaN where they set none."""
     if not isinstance(bounds, tuple | list) or len(bounds) != 2:
         raise TypeError(f"bounds is {bounds!r}, but must be a pair, such as (0, 100) or (0, None).")
-    found = np.outer([-np.inf, np.inf], np.ones(len(labels)))
+    found = np.full((2, len(labels)), np.nan)
     for side, bound in zip(found, bounds, strict=True):
         if bound is not None:
             given: Arrays = (
@@ -111,7 +118,7 @@ def read_bounds(labels: Sequence[Hashable], bounds: tuple[Data | None, Data | No
                 if isinstance(bound, Real) or getattr(bound, "ndim", 1) == 0
                 else tables.by_columns(labels, bound, "bounds", np.nan)
             )
-            np.copyto(side, given := real(given, "bounds"), where=~np.isnan(given))
+            side[:] = real(given, "bounds")
     if (found[0] > found[1]).any():
         raise ValueError(f"bounds is {bounds!r}, but the lower must not pass the upper.")
     return found
@@ -134,7 +141,7 @@ def _unseen_drift(departures: np.ndarray, seen: np.ndarray) -> np.ndarray:
     parts = np.array_split(np.arange(len(seen)), min(N_SEASONS, len(seen)))
     slow = _moments(np.array([_moments(departures[part])[0] for part in parts]))[1]
     missed = np.mean([~seen[part].any(axis=0) for part in parts], axis=0)
-    usual = np.sqrt(np.nan_to_num(_moments(slow[missed <= missed.mean(), None] ** 2)[0]))
+    usual = np.sqrt(np.nan_to_num(_moments(slow[missed <= np.median(missed), None] ** 2)[0]))
     return DRIFT_CAUTION * usual * missed
 
 

@@ -61,7 +61,7 @@ def train(
     if is_traced(args):
         silent = partial(platforms.late, partial(_train, n_rounds, lambda *_: None))
         return jax.custom_batching.sequential_vmap(silent)(*sharding.alike(args))
-    n_solves = alternation.n_refits(problem) + len(LIMITS) + correction * len(problem.draws.count)
+    n_solves = problem.n_refits + len(LIMITS) + correction * len(problem.draws.count)
     with progress_bar(n_solves + n_rounds + 1, "series", progress) as bar:
         return _train(n_rounds, partial(advance_bar, bar), *args)
 
