@@ -68,6 +68,13 @@ def test_wavelets_of_every_version_open(version):
         assert_allclose(wv.log_prob(w, x), saved["log_prob"], rtol=1e-5)
 
 
+def test_a_series_of_version_2_opens():
+    saved = jgw.load(SAVED / "series_v2.npz")
+    assert saved["model"].blend[0] > 0
+    found = jgw.series.interval(saved["model"], saved["table"])
+    assert_allclose(found, saved["interval"], atol=0.03)
+
+
 def test_a_sweep_problems_and_results_of_version_1_open():
     saved = jgw.load(SAVED / "sweep_and_problems_v1.npz")
     sweep, x = saved["sweep"], saved["signal"]

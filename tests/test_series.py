@@ -21,7 +21,7 @@ N = N_SENSORS
 
 
 def gaussian_stage():
-    return model().replace(blend=jnp.zeros(2), limit=jnp.array(np.inf, np.float32))
+    return model().replace(blend=jnp.zeros(3), limit=jnp.array(np.inf, np.float32))
 
 
 def dense_chains(m):
@@ -114,16 +114,13 @@ def test_the_banded_solver_inverts_each_vertex_in_each_span(monkeypatch):
     assert_allclose(banded.inverse_diagonal(factors, gaps.shape)[gaps], inverse.diagonal(), 1e-3)
 
 
-@pytest.mark.parametrize("span", [1, 5])
-def test_the_sharpness_of_readings_is_the_schur_complement(span, monkeypatch):
+def test_the_sharpness_of_readings_is_the_schur_complement(monkeypatch):
     monkeypatch.setattr(posterior, "N_DRAWS", 400)
     g, gaps = operators(), np.random.default_rng(0).random((N, 14)) < 0.3
     q, m = dense_precision(g, 14), gaps.ravel()
     schur = q - q[:, m] @ np.linalg.solve(q[np.ix_(m, m)], q[m])
-    near = abs(np.arange(14)[:, None] - np.arange(14)) <= span // 2
-    shifts = np.kron(np.eye(N), near) * ~m
-    found = posterior.doubts(g, jnp.asarray(gaps), span).sharpness
-    assert_allclose(found[~gaps], ((shifts @ schur) * shifts).sum(axis=1)[~m], rtol=0.3)
+    found = posterior.doubts(g, jnp.asarray(gaps)).sharpness
+    assert_allclose(found[~gaps], schur.diagonal()[~m], rtol=0.3)
 
 
 def test_the_lifting_steps_agree_with_the_small_graphs_matrix():
@@ -194,7 +191,7 @@ def test_the_correction_learns_what_is_not_linear():
     truth = np.tanh(3 * TRUTH) + 0.02 * np.random.default_rng(0).normal(size=TRUTH.shape)
     x = np.where(HIDDEN, np.nan, truth)
     m = series.fit(GRAPH, x)
-    errors = [abs(series.fill(a, x) - truth).mean() for a in (m, m.replace(blend=jnp.zeros(2)))]
+    errors = [abs(series.fill(a, x) - truth).mean() for a in (m, m.replace(blend=jnp.zeros(3)))]
     assert m.blend[0] > 0.3 and errors[0] < 0.9 * errors[1]
 
 
@@ -252,7 +249,7 @@ def test_windows_agree_with_the_whole_table():
 
 def test_a_sweep_of_models_fills_under_vmap():
     both = jax.tree.map(
-        lambda *a: jnp.stack(a), gaussian_stage(), model().replace(blend=jnp.ones(2))
+        lambda *a: jnp.stack(a), gaussian_stage(), model().replace(blend=jnp.ones(3))
     )
     found = jax.jit(jax.vmap(series.fill, (0, None)))(both, GAPPY)
     chex.assert_trees_all_close(found[0], series.fill(gaussian_stage(), GAPPY), atol=1e-3)

@@ -40,8 +40,13 @@ def shift(correction: Correction | None, cells: Cells) -> jax.Array:
 
 
 def corrected(cells: Cells, shift: jax.Array, blend: jax.Array) -> jax.Array:
-    """The final fills."""
-    return (1 - blend[1]) * (cells.fill + blend[0] * shift) + blend[1] * cells.linear
+    """The final fills.
+
+    No reading shows what a sensor does in the steps that it always skips, so no held-out cell can
+    vouch for the model there. Interpolation keeps a share, and all if the neighbours skip too.
+    """
+    linear = jnp.maximum(blend[1], cells.skips * jnp.maximum(blend[2], 1 - 2 * cells.present))
+    return (1 - linear) * (cells.fill + blend[0] * shift) + linear * cells.linear
 
 
 def spreads(cells: Cells, moments: jax.Array) -> jax.Array:

@@ -11,6 +11,7 @@ from jgw._core import sparse
 from jgw._core.checks import whole
 from jgw._core.types import ArrayLike, Arrays
 from jgw.series.estimates import Engine, engine
+from jgw.series.features import from_neighbors
 from jgw.series.filling import as_table, solved
 from jgw.series.gaps import window_sums
 from jgw.series.gaussian.posterior import Doubts, doubts, pull
@@ -23,6 +24,7 @@ __all__ = ["scores", "surprise"]
 
 LIMIT = 4.0  # past which a reading is set aside, lest it make those around it look wrong
 CLIP = 3.0  # the most that a score adds to the usual size of others
+SPAN_CLIP = 8.0  # mean errors, past which one reading adds no more to a span
 NORMAL_SIZE = 0.8  # the mean absolute value of a normal score
 # Storms make many readings odd at once. So a score is set against the others of the table, of its
 # neighbours in a few steps, and of its own sensor in more. The model counts as so many of each.
@@ -43,8 +45,8 @@ def surprise(
 
     Args:
         m, x, window, mesh: as in `fill`.
-        span: score a common shift of so many steps around each reading. A sensor that drifts or
-            sticks agrees with its own last and next readings, and shows only over a span.
+        span: score so many steps around each reading together, against the neighbours alone. A
+            sensor that drifts or sticks agrees with its own last readings, and shows only so.
 
     Returns:
         ``(n_times, n_vertices)`` by how many deviations each reading exceeds what the others
@@ -64,37 +66,47 @@ def scores(m: Series, x: Arrays, span: int, window: int | None, mesh: Mesh | Non
 def _of_window(span: int, e: Engine, window: Window) -> jax.Array:
     gaps, neighbors = window.gaps | e.units.constant[:, None], e.context.neighbors.parents
     z, gaps = screened(e.g, neighbors, window.values, gaps, LIMIT)
-    return _scaled(e, window, z, gaps, pull(e.g, z), doubts(e.g, gaps, span), span)[None]
+    if span > 1:
+        return _of_spans(e, window, z, span)[None]
+    return _of_readings(e, window, z, gaps, pull(e.g, z), doubts(e.g, gaps))[None]
+
+
+@jax.jit
+def _of_readings(
+    e: Engine, window: Window, z: jax.Array, gaps: jax.Array, slope: jax.Array, doubt: Doubts
+) -> jax.Array:
+    """A reading that was set aside is compared with its fill, which comes to the same."""
+    values, constant = jnp.nan_to_num(window.values), e.units.constant[:, None]
+    score = jnp.where(gaps, values - z, slope)
+    score *= jax.lax.rsqrt(jnp.where(gaps, doubt.variance, doubt.sharpness))
+    read = ~jnp.isnan(window.values) & ~constant
+    parents = e.context.neighbors.parents
+    others = sparse.by_rows(parents, (parents != jnp.arange(len(z))[:, None]) * 1.0, len(z))
+
+    def around(a: jax.Array) -> jax.Array:
+        return window_sums(sparse.product(others, a), AROUND_STEPS)
+
+    score = _against(score, jnp.sum, read, TABLE_WORTH)
+    score = _against(score, around, ~gaps, AROUND_WORTH)
+    score = _against(score, lambda a: window_sums(a, OWN_STEPS) - a, read, OWN_WORTH)
+    return jnp.where(constant, jnp.select([values > 0, values < 0], [jnp.inf, -jnp.inf], 0), score)
 
 
 @partial(jax.jit, static_argnames="span")
-def _scaled(
-    e: Engine,
-    window: Window,
-    z: jax.Array,
-    gaps: jax.Array,
-    slope: jax.Array,
-    doubt: Doubts,
-    span: int,
-) -> jax.Array:
-    seen, values = (~gaps).astype(z.dtype), jnp.nan_to_num(window.values)
-    score = window_sums(seen * slope, span) * jax.lax.rsqrt(jnp.where(gaps, 1, doubt.sharpness))
-    score = jnp.where(gaps, (values - z) * jax.lax.rsqrt(jnp.where(gaps, doubt.variance, 1)), score)
-    constant = e.units.constant[:, None]
-    read = (~jnp.isnan(window.values) & ~constant).astype(z.dtype)
+def _of_spans(e: Engine, window: Window, z: jax.Array, span: int) -> jax.Array:
+    """From the neighbours alone, since a sensor's own last and next readings share its fault."""
+    read = window.real & ~e.units.constant[:, None]
+    error = jnp.nan_to_num(window.values) - from_neighbors(e.context.neighbors, z)
+    error = (read * error / e.context.habits[:, 4:5]).clip(-SPAN_CLIP, SPAN_CLIP)
+    count = window_sums(read.astype(z.dtype), span)
+    score = window_sums(error, span) * jax.lax.rsqrt(jnp.maximum(count, 1))
+    for _ in range(2):  # errors that last make these far larger than normal, so clipping bites
+        score = _against(score, jnp.sum, read, TABLE_WORTH)
+    return score
 
-    def against(score: jax.Array, sums: Callable, counted: jax.Array, worth: int) -> jax.Array:
-        sizes = counted * jnp.minimum(abs(score), CLIP) / NORMAL_SIZE
-        return score * (sums(counted) + worth) / (sums(sizes) + worth)
 
-    parents = e.context.neighbors.parents
-    others = sparse.by_rows(parents, (parents != jnp.arange(len(z))[:, None]) * 1.0, len(z))
-    score = against(score, jnp.sum, read, TABLE_WORTH)
-    score = against(
-        score, lambda a: window_sums(sparse.product(others, a), AROUND_STEPS), seen, AROUND_WORTH
-    )
-    if span == 1:
-        score = against(score, lambda a: window_sums(a, OWN_STEPS) - a, read, OWN_WORTH)
-    return jnp.where(
-        constant, jnp.where(values == 0, 0, jnp.where(values > 0, jnp.inf, -jnp.inf)), score
-    )
+def _against(score: jax.Array, sums: Callable, counted: jax.Array, worth: int) -> jax.Array:
+    """``score`` over the usual size of those that ``sums`` gathers for it."""
+    counted = counted.astype(score.dtype)
+    sizes = counted * jnp.minimum(abs(score), CLIP) / NORMAL_SIZE
+    return score * (sums(counted) + worth) / (sums(sizes) + worth)

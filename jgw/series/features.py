@@ -34,6 +34,8 @@ class Cells(NamedTuple):
     linear: jax.Array  # interpolation in time, or that fill if the vertex has no reading
     distance: jax.Array  # to the nearest reading, in steps
     unrest: jax.Array  # how much rougher its sensor is in this table than in training; at least 1
+    skips: jax.Array  # whether its sensor does
+    present: jax.Array  # the share of its neighbours that have a reading
     features: jax.Array  # (n_cells, n_features)
 
 
@@ -173,7 +175,7 @@ def _describe(context: Context, fields: _Fields, cells: jax.Array) -> Cells:
             jnp.log(distance),
             fields.rows[:1, time[0]],
             present,
-            jnp.log(habits[6:]),
+            jnp.log(habits[6:7]),
             jnp.log(habits[3:6]),
             1 / distance,
             jnp.log(abs(square - mean**2) + 1e-4),
@@ -191,4 +193,13 @@ def _describe(context: Context, fields: _Fields, cells: jax.Array) -> Cells:
             profile[:1] + jnp.vstack([0 * z, at_ends - profile[1:]]) - z,
         ]
     )
-    return Cells(vertex[0], z[0], linear[0], distance.min(axis=0), unrest[0], features.T)
+    return Cells(
+        vertex[0],
+        z[0],
+        linear[0],
+        distance.min(axis=0),
+        unrest[0],
+        habits[7],
+        present[0],
+        features.T,
+    )

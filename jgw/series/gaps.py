@@ -32,9 +32,7 @@ def running_sums(z: jax.Array) -> jax.Array:
     return jnp.cumsum(jnp.pad(z, [(0, 0)] * (z.ndim - 1) + [(1, 0)]), axis=-1)
 
 
-def window_sums(z: jax.Array, span: int, skipped: int = 0) -> jax.Array:
-    """The sum over the ``span`` steps around each, but for the first ``skipped`` of them."""
-    if span == 1:
-        return z
+def window_sums(z: jax.Array, span: int) -> jax.Array:
+    """The sum over the ``span`` steps around each."""
     sums, start = running_sums(z), jnp.arange(z.shape[1])[None] - span // 2
-    return at(sums, start + span) - at(sums, start + skipped)
+    return at(sums, start + span) - at(sums, start)

@@ -58,7 +58,9 @@ class Context(NamedTuple):
     neighbors: Chain
     """Its regression on the present values of the sensors most like it, in no order."""
     habits: jax.Array
-    """``(n_vertices, 7)`` three quantiles, three spreads, and its share of readings."""
+    """``(n_vertices, 8)`` three quantiles, three spreads, its share of readings, and whether
+    it *skips*: reports only every few steps.
+    """
     period: jax.Array
     """``()`` the steps in the table's strongest cycle."""
 
@@ -117,7 +119,9 @@ class Series(PyTree):
     context: Context
     correction: Correction | None
     blend: jax.Array
-    """``(2,)`` the shares of the correction and of linear interpolation in a fill; 0 if unused."""
+    """``(3,)`` the shares in a fill of the correction, of linear interpolation, and of that for a
+    sensor that skips.
+    """
     limit: jax.Array
     """``()`` the surprise past which a reading has no say in the fills."""
     widths: Widths

@@ -90,7 +90,7 @@ def _judged(units: Units, z: jax.Array, negative: jax.Array) -> Readings:
     def widen(_: int, reach: jax.Array) -> jax.Array:
         return size.max(axis=0, where=possible & (size <= GAP * reach[None]), initial=0).clip(reach)
 
-    reach = jax.lax.fori_loop(0, N_GAPS, widen, alike((units.reach, z))[0])
+    reach = jax.lax.fori_loop(0, N_GAPS, widen, alike((units.reach.astype(z.dtype), z))[0])
     sound = seen & (size <= reach[None])
     lasting = (n_close > 1) & ((n_close > n_equal) | equals(0))
     real = sound | seen & (lasting | units.constant[None])

@@ -36,7 +36,7 @@ def find_suspects(
     rows = [np.flatnonzero(column == column) for column in single.T]
     scores = {
         "spike": [abs(single[at, i]) for i, at in enumerate(rows)],
-        "drift": [_lasting(abs(spanned[at, i])) for i, at in enumerate(rows)],
+        "drift": [abs(spanned[at, i]) for i, at in enumerate(rows)],
         "stuck": [_stuck(timeline.values[at, i]) for i, at in enumerate(rows)],
     }
     times, found = timeline.time_labels(), []
@@ -48,11 +48,6 @@ def find_suspects(
                 when = times[at[a]], times[at[b - 1]]
                 found.append(Suspect(sensor, kind, *when, float(score[a:b].max() / usual)))
     return sorted(found, key=lambda suspect: -suspect.score)
-
-
-def _lasting(score: np.ndarray) -> np.ndarray:
-    """A spike keeps its own score among those of spans, so a drift needs company."""
-    return np.fmin(score, np.fmax(np.roll(score, 1), np.roll(score, -1)))
 
 
 def _runs(mask: np.ndarray) -> list:

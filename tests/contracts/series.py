@@ -12,7 +12,7 @@ HIDDEN = sensors.HIDDEN[:20]
 def case(function):
     def build():
         with jax.enable_x64(False):
-            m = sensors.model().replace(blend=jnp.array([0.5, 0.2]))
+            m = sensors.model().replace(blend=jnp.array([0.5, 0.2, 0.3]))
         return lambda m, x: function(m, jnp.where(HIDDEN, jnp.nan, x)), m, sensors.TRUTH[:20]
 
     return build

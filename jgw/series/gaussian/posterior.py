@@ -4,7 +4,6 @@ With b the chains' constants, the gaps m solve ``Q_mm z_m = (Bᵀ b - Q z_o)_m``
 place of b, and readings of zero, give a draw of the fill's error instead.
 """
 
-from functools import partial
 from typing import NamedTuple
 
 import jax
@@ -14,7 +13,6 @@ from jgw._core.linear_solve import conjugate_gradients
 from jgw._core.loops import repeat
 from jgw._core.sharding import alike
 from jgw._core.types import Scalar
-from jgw.series.gaps import window_sums
 from jgw.series.gaussian import banded
 from jgw.series.gaussian.chains import LAGS, Gaussian, anchor, precision, unwhiten, whiten
 from jgw.series.gaussian.preconditioner import preconditioner
@@ -32,7 +30,7 @@ class Doubts(NamedTuple):
     """Each is ``(n_vertices, n_times)``."""
 
     variance: jax.Array  # of the value in a gap
-    sharpness: jax.Array  # the precision of a shift of the readings in a span, given all the others
+    sharpness: jax.Array  # the precision of a reading, given all the others
 
 
 @jax.jit
@@ -57,17 +55,17 @@ def error_draw(
     return _solve(g, gaps, force, ROUGH), force
 
 
-def doubts(g: Gaussian, gaps: jax.Array, span: int = 1) -> Doubts:
+def doubts(g: Gaussian, gaps: jax.Array) -> Doubts:
     """The gaps' variances, and the readings' precisions. Both are exact far from other gaps.
 
     A gap's variance is that given the other vertices, plus that of their effect on it. A reading's
     precision is Q's own, times the share of its force that the gaps leave unbalanced.
     """
-    factors, own, full = _own_part(g, gaps, span)
+    factors, own, full = _own_part(g, gaps)
 
     def add(sums: tuple, index: jax.Array) -> tuple:
         key = jax.random.fold_in(jax.random.key(0), index)
-        return _add_draw(g, gaps, factors, sums, *error_draw(g, gaps, key), span)
+        return _add_draw(g, factors, sums, *error_draw(g, gaps, key))
 
     return _finish(own, full, *repeat(add, (0 * own,) * 3, N_DRAWS))
 
@@ -84,30 +82,19 @@ def _force(g: Gaussian, gaps: jax.Array, key: jax.Array, first: jax.Array) -> ja
     return unwhiten(g, white[1:, :, LAGS:]) + jnp.sqrt(anchor(white[0])) * white[0]
 
 
-@partial(jax.jit, static_argnames="span")
-def _own_part(g: Gaussian, gaps: jax.Array, span: int) -> tuple:
+@jax.jit
+def _own_part(g: Gaussian, gaps: jax.Array) -> tuple:
     band, gaps = alike((g.band, gaps))
-    seen = (~gaps).astype(band.dtype)
-    factors = banded.factor(band, gaps, anchor(seen))
-    full = sum(
-        (1 + (lag > 0)) * window_sums(diagonal * seen * jnp.roll(seen, lag, axis=1), span, lag)
-        for lag, diagonal in enumerate(banded.diagonals(band, anchor(seen))[:span])
-    )
-    return factors, banded.inverse_diagonal(factors, gaps.shape), full
+    held = anchor(gaps.astype(band.dtype))
+    factors = banded.factor(band, gaps, held)
+    return factors, banded.inverse_diagonal(factors, gaps.shape), banded.diagonals(band, held)[0]
 
 
-@partial(jax.jit, static_argnames="span")
+@jax.jit
 def _add_draw(
-    g: Gaussian,
-    gaps: jax.Array,
-    factors: banded.Factors,
-    sums: tuple,
-    error: jax.Array,
-    force: jax.Array,
-    span: int,
+    g: Gaussian, factors: banded.Factors, sums: tuple, error: jax.Array, force: jax.Array
 ) -> tuple:
-    forces = (window_sums(~gaps * each, span) for each in (force - precision(g, error), force))
-    new = error - banded.solve(factors, force), *forces
+    new = error - banded.solve(factors, force), force - precision(g, error), force
     return tuple(total + each**2 for total, each in zip(sums, new, strict=True))
 
 

@@ -18,6 +18,7 @@ from jgw.wavelets.learning.greedy import Advance
 __all__ = ["alternate", "context_of", "refit_to_all"]
 
 FURTHEST = 2  # deviations, that a first guess strays from interpolation
+SKIPS = 0.2  # of the pairs of successive readings that random gaps would leave
 LEAST_HABIT = 0.01  # which keeps the logs of a silent sensor's habits finite
 
 
@@ -37,7 +38,7 @@ def alternate(
     z = interpolate(problem.values, gaps)
     jittered = z
     if problem.n_refits > REFITS[0]:
-        jittered += problem.jitter * _bridged(problem.values, gaps, key)
+        jittered += _bridged(problem.values, gaps, key)
     return repeat(step, (_unfitted(problem.parents, z)[:-1], z, jittered), problem.n_refits)[:2]
 
 
@@ -68,12 +69,12 @@ def _jittered(
 
 @jax.jit
 def _bridged(values: jax.Array, gaps: jax.Array, key: jax.Array) -> jax.Array:
-    """What a random walk would add to linear interpolation, at each sensor's own pace."""
+    """What a random walk would add to interpolation, for sensors that skip: no reading shows it."""
     z, last = jnp.where(gaps, 0, values), jnp.roll(nearest(gaps)[0], 1, axis=1)
     counted = ~gaps & (last >= 0)
     squares = (z - at(z, last)) ** 2 / jnp.maximum(jnp.arange(z.shape[1])[None] - last, 1)
     pace = jnp.sqrt((counted * squares).sum(axis=1) / jnp.maximum(counted.sum(axis=1), 1))
-    walk = pace[:, None] * jax.random.normal(key, z.shape, z.dtype).cumsum(axis=1)
+    walk = (pace * _skips(~gaps))[:, None] * jax.random.normal(key, z.shape, z.dtype).cumsum(axis=1)
     return (walk - interpolate(walk, gaps)).clip(-FURTHEST, FURTHEST)
 
 
@@ -98,4 +99,9 @@ def _habits(quantiles: jax.Array, neighbors: Chain, z: jax.Array, seen: jax.Arra
     spreads = z - quantiles[:, 1:2], z - from_neighbors(neighbors, z), z - jnp.roll(z, 1, axis=1)
     count = seen.sum(axis=1) + 1
     sizes = [((seen * abs(each)).sum(axis=1) + LEAST_HABIT) / count for each in spreads]
-    return jnp.column_stack([quantiles, *sizes, seen.mean(axis=1) + LEAST_HABIT])
+    return jnp.column_stack([quantiles, *sizes, seen.mean(axis=1) + LEAST_HABIT, _skips(seen)])
+
+
+def _skips(seen: jax.Array) -> jax.Array:
+    """Whether each sensor reports only every few steps."""
+    return (seen * jnp.roll(seen, 1, axis=1)).mean(axis=1) < SKIPS * seen.mean(axis=1) ** 2

@@ -51,6 +51,9 @@ def calibrate(
         return gain.sum() - EVIDENCE * jnp.sqrt(((gain - gain.mean()) ** 2).sum())
 
     blends = jnp.asarray(np.dstack(np.meshgrid(SHARES, SHARES)).reshape(-1, 2), truth.dtype)
+    errors = [(counted * abs(each - truth)).sum() + 1e-30 for each in (cells.fill, cells.linear)]
+    skipping = jnp.minimum(errors[0] / errors[1], 1) ** 2
+    blends = jnp.column_stack([blends, skipping + 0 * blends[:, 0]])
     gaussian, linear = blends[0], blends[-len(SHARES)]
     blend = blends[jnp.nanargmax(jax.lax.map(lambda b: merit(b, gaussian), blends).at[0].set(0))]
     blend = jnp.where(merit(blend, linear) > 0, blend, linear)
