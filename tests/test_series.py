@@ -130,6 +130,13 @@ def test_the_lifting_steps_agree_with_the_small_graphs_matrix():
     assert_allclose(posterior.pull(lifted, z), posterior.pull(dense, z), atol=1e-2)
 
 
+def test_a_large_graphs_route_fits_as_well(monkeypatch):
+    expected = abs(series.fill(model(), GAPPY) - TRUTH).mean()
+    monkeypatch.setattr(basis, "MAX_DENSE", 0)
+    found = series.fill(series.fit(GRAPH, GAPPY, correction=False), GAPPY)
+    assert abs(found - TRUTH).mean() < 1.05 * expected
+
+
 def test_a_long_blackout_takes_few_iterations(monkeypatch):
     gaps = np.zeros((N, 61), bool)
     gaps[:, :2] = gaps[:, 10:50] = True

@@ -29,7 +29,7 @@ def alternate(
 
     def step(state: tuple, index: jax.Array) -> tuple:
         chains, z, jittered = state
-        chains = refit(basis, chains, jittered, gaps, problem.jitter)
+        chains = refit(basis, chains, jittered, gaps)
         g = gaussian(basis, chains)
         z = condition(g, z, gaps, ROUGH)
         advance(z, 1)
@@ -46,9 +46,7 @@ def refit_to_all(
     g: Gaussian, judged: tuple, problem: Problem, z: jax.Array, gaps: jax.Array, key: jax.Array
 ) -> tuple[Chain, ...]:
     """One more regression. It keeps the overall scale, on which the error bars were set."""
-    return _as_sharp(
-        refit(g.basis, judged, _jittered(g, z, gaps, key, problem), gaps, problem.jitter), judged
-    )
+    return _as_sharp(refit(g.basis, judged, _jittered(g, z, gaps, key, problem), gaps), judged)
 
 
 def context_of(problem: Problem, z: jax.Array, gaps: jax.Array) -> Context:

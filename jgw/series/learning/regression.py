@@ -19,7 +19,6 @@ __all__ = ["refit", "regress", "unfitted"]
 
 HUBER = 1.3  # a residual counts less once this many times its size passes its deviation
 AFTER_GAP = 0.3  # what a reading counts if the value before it is only a fill
-DRAWN = 0.3  # what a coefficient counts if it rests on fills whose errors are drawn
 N_PROBES = 4  # that measure how much of a wavelet coefficient rests on fills
 PRIOR_STEPS = 4  # of expectation-maximisation, on the prior
 START_VARIANCE, LEAST_VARIANCE = 0.02, 1e-4  # of a weight about the prior's mean
@@ -36,11 +35,9 @@ def unfitted(parents: jax.Array, dtype: jnp.dtype) -> Chain:
     return Chain(parents, jnp.zeros((n, 2 * k + 3), dtype), jnp.zeros(n, dtype))
 
 
-def refit(
-    basis: Basis, chains: tuple, z: jax.Array, gaps: jax.Array, jitter: jax.Array
-) -> tuple[Chain, ...]:
-    """The chains, fitted once more to the table ``z``, whose ``gaps`` hold jittered fills."""
-    coeffs, known, worth = _targets(basis, z, gaps, jitter)
+def refit(basis: Basis, chains: tuple, z: jax.Array, gaps: jax.Array) -> tuple[Chain, ...]:
+    """The chains, fitted once more to the table ``z``, whose ``gaps`` hold fills."""
+    coeffs, known, worth = _targets(basis, z, gaps)
     of_vertices = (regress(chain, z, worth, True) for chain in chains[1:])
     return regress(chains[0], coeffs, known, True), *of_vertices
 
@@ -117,7 +114,7 @@ def _shrunk(
 
 
 @jax.jit
-def _targets(basis: Basis, z: jax.Array, gaps: jax.Array, jitter: jax.Array) -> tuple:
+def _targets(basis: Basis, z: jax.Array, gaps: jax.Array) -> tuple:
     """The wavelet coefficients, what each counts, and what each vertex's value counts."""
     seen = (~gaps).astype(z.dtype)
     if isinstance(basis, Wavelets):
@@ -127,6 +124,5 @@ def _targets(basis: Basis, z: jax.Array, gaps: jax.Array, jitter: jax.Array) -> 
     else:
         known = dot(basis[0] ** 2, seen) / (basis[0] ** 2).sum(axis=1, keepdims=True)
     known = (known * jnp.roll(known, 1, axis=1) * jnp.roll(known, 2, axis=1)) ** 2
-    known += DRAWN * jitter.mean() * (1 - known)
     worth = seen * jnp.where(jnp.roll(gaps, 1, axis=1), AFTER_GAP, 1)
     return analyze(basis, z), known, worth
