@@ -269,3 +269,16 @@ def test_set_output_cannot_swap_the_names():
     assert_array_equal(named.transform(GAPPY), filled())
     with pytest.raises(ValueError, match="order"):
         named.transform(FRAME.iloc[:, ::-1])
+
+
+@pytest.mark.parametrize("code", [-1, -99])
+def test_a_negative_code_among_positive_readings(code):
+    x, coded = 100 * np.exp(GAPPY / 3), holes(9) & ~HIDDEN
+    found, clean = (jgw.impute(np.where(coded, mark, x), GRAPH) for mark in (code, np.nan))
+    assert_allclose(found[HIDDEN], clean[HIDDEN], rtol=1e-4)
+
+
+def test_a_full_table_comes_back_as_it_is():
+    table = pd.DataFrame({"a": [1, 2], "b": [0.5, 0.1]})
+    for each in jgw.impute(table, level=0.9):
+        pd.testing.assert_frame_equal(each, table)

@@ -1,5 +1,6 @@
 """Filling the user's own table, in one call or as a scikit-learn transformer."""
 
+from functools import partial
 from typing import Self
 
 import numpy as np
@@ -61,7 +62,11 @@ def impute(
     options = {"correction": correction, "seed": seed, "mesh": mesh, "progress": progress}
     imputer = Imputer(graph, bounds=bounds, **options)  # type: ignore[arg-type]
     timeline = imputer._read_first(table)
-    results = imputer._fit(timeline)._completed(timeline, table, level)
+    if np.isnan(timeline.values).any():
+        results = imputer._fit(timeline)._completed(timeline, table, level)
+    else:
+        same = partial(tables.put_timeline, timeline, timeline.values, table, keep_readings=True)
+        results = tuple(same() for _ in range(1 if level is None else 3))
     return results[0] if level is None else results
 
 

@@ -14,7 +14,13 @@ HUGE = 1e19  # as are the fill values of NetCDF and GDAL
 def drop_wild(x: np.ndarray) -> np.ndarray:
     """Put NaN for the wild readings of ``x``, and give the commonest values among them."""
     dropped = []
-    for find in (_dead, _far_codes, _far_codes, wild):  # a column may have two codes on one side
+    for find in (
+        _dead,
+        _sole_negative,
+        _far_codes,
+        _far_codes,
+        wild,
+    ):  # a column may have two codes on one side
         mask = find(x)
         dropped.append(x[mask])
         x[mask] = np.nan
@@ -32,6 +38,16 @@ def _dead(x: np.ndarray) -> np.ndarray:
     """The readings of sensors that send nothing but a well-known code."""
     only = np.where(np.fmin.reduce(x) == np.fmax.reduce(x), abs(np.fmin.reduce(x)), 0)
     return (x == x) & ((only > HUGE) | np.isclose(only[:, None], KNOWN, 1e-6).any(axis=1))
+
+
+def _sole_negative(x: np.ndarray) -> np.ndarray:
+    """A table's one negative value, such as -1 or -99, if it is no mere end of the others' tail."""
+    if not (negative := x < 0).any() or np.ptp(x[negative]) > 0:
+        return np.zeros_like(negative)
+    values, counts = np.unique(x[x == x], return_counts=True)
+    apart = len(values) > MIN_VALUES and values[1] - values[0] > values[MIN_VALUES] - values[1]
+    common = len(values) > MIN_VALUES and counts[0] > counts[1:3].sum()
+    return negative & (counts[0] > 2) & (apart or common)
 
 
 def _far_codes(x: np.ndarray) -> np.ndarray:

@@ -150,9 +150,7 @@ def _in_two(values: np.ndarray, towards: float) -> np.ndarray:
     coarse = values.astype(np.float32)
     rest = np.where(np.isinf(values), 0, np.nan_to_num(values) - np.nan_to_num(coarse))
     fine = rest.astype(np.float32)
-    return np.stack([coarse, np.where(fine == rest, fine, np.nextafter(fine, towards))]).astype(
-        float
-    )
+    return np.array([coarse, np.where(fine == rest, fine, np.nextafter(fine, towards))], float)
 
 
 def _moments(x: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
