@@ -4,6 +4,7 @@ import flax.linen as linen
 import jax
 import jax.numpy as jnp
 
+from jgw._core.sharding import alike
 from jgw.series.features import N_SPREADS, Cells, squash
 from jgw.series.model import Correction, Widths
 
@@ -66,5 +67,5 @@ def error_size(widths: Widths, rarity: jax.Array) -> jax.Array:
 
     For Laplace's distribution that is the rarity itself.
     """
-    known = jnp.array(RARITIES, widths.quantiles.dtype)
+    known, rarity = alike((jnp.array(RARITIES, widths.quantiles.dtype), rarity))
     return rarity * jnp.interp(rarity, known, widths.quantiles / known)
