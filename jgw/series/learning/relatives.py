@@ -47,7 +47,8 @@ def period_of(z: np.ndarray) -> int:
     )
     power = abs(scipy.fft.rfft(sample, 2 * len(z), axis=0)) ** 2
     power = power.sum(axis=1) + 1e-30
-    lagged = scipy.fft.irfft(power / median_filter(power, BACKGROUND))[: len(z) // 3 + 1]
+    background = median_filter(power, min(BACKGROUND, len(power) // 2 | 1))
+    lagged = scipy.fft.irfft(power / background)[: len(z) // 3 + 1]
     rise = lagged - np.minimum.accumulate(lagged)
     return int(rise.argmax())
 
