@@ -102,17 +102,10 @@ class Imputer(TransformerMixin, BaseEstimator):
 
     def transform(self, X: Data) -> Arrays:
         """``X`` with its gaps filled."""
-        timeline, columns = self._read(X), tables.all_columns(X, self.labels_)
-        # `set_output` has scikit-learn name the columns by their places in the first table.
+        timeline = self._read(X)
         output = getattr(self, "_sklearn_output_config", {}).get("transform")
-        if (output or get_config()["transform_output"]) != "default" and columns not in (
-            self.columns_,
-            tables.all_columns(np.empty((1, len(self.columns_))), None),
-        ):
-            raise ValueError(
-                f"with set_output, table must have the columns {self.columns_[:3]}... in the order "
-                f"of the fit, but has {columns[:3]}...; reorder them."
-            )
+        if (output or get_config()["transform_output"]) != "default":
+            self._require_first_order(X)
         return self._completed(timeline, X, None)[0]
 
     def interval(self, X: Data, level: float = 0.9) -> tuple[Arrays, Arrays]:
@@ -181,6 +174,16 @@ class Imputer(TransformerMixin, BaseEstimator):
                 "resample it, or fit again."
             )
         return timeline
+
+    def _require_first_order(self, table: Data) -> None:
+        """`set_output` has scikit-learn name the columns by their places in the first table."""
+        columns = tables.all_columns(table, self.labels_)
+        unnamed = tables.all_columns(np.empty((1, len(self.columns_))), None)
+        if columns not in (self.columns_, unnamed):
+            raise ValueError(
+                f"with set_output, table must have the columns {self.columns_[:3]}... in the order "
+                f"of the fit, but has {columns[:3]}...; reorder them."
+            )
 
     def _completed(self, timeline: Timeline, table: Data, level: Scalar | None) -> tuple:
         x, back = timeline.values[:, self.order_], np.argsort(self.order_)

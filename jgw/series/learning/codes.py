@@ -14,13 +14,8 @@ HUGE = 1e19  # as are the fill values of NetCDF and GDAL
 def drop_wild(x: np.ndarray) -> np.ndarray:
     """Put NaN for the wild readings of ``x``, and give the commonest values among them."""
     dropped = []
-    for find in (
-        _dead,
-        _sole_negative,
-        _far_codes,
-        _far_codes,
-        wild,
-    ):  # a column may have two codes on one side
+    # `_far_codes` runs twice, as a column may have two codes on one side.
+    for find in _dead, _sole_negative, _far_codes, _far_codes, wild:
         mask = find(x)
         dropped.append(x[mask])
         x[mask] = np.nan

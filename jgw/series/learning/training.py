@@ -75,9 +75,10 @@ def _train(
     advance(w, 1)
     basis, values, held = basis_of(w), problem.values, problem.held
     unknown = jnp.isnan(values)
-    chains, z = alternation.alternate(basis, problem, unknown | held.mask, key, advance)
-    g, context = gaussian(basis, chains), alternation.context_of(problem, z, unknown | held.mask)
-    neighbors, gaps = context.neighbors.parents, unknown | held.mask | ~problem.measured[:, None]
+    unseen = unknown | held.mask
+    chains, z = alternation.alternate(basis, problem, unseen, key, advance)
+    g, context = gaussian(basis, chains), alternation.context_of(problem, z, unseen)
+    neighbors, gaps = context.neighbors.parents, unseen | ~problem.measured[:, None]
     z = condition(g, z, gaps)
 
     def trial(g: Gaussian, limit: jax.Array) -> tuple[jax.Array, jax.Array]:
