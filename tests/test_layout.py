@@ -43,7 +43,7 @@ ALLOWED = {
     "wavelets.calibration": [*GAUSSIAN, *TASKS, "wavelets.learning"],
     "series": [*BASE, "wavelets"],
     "spectral": BASE,
-    "nn": [*BASE, "spectral"],
+    "nn": [*BASE, "spectral", "wavelets"],
     "embedding": BASE,
     "basins": BASE,
     "parallel": BASE,

@@ -18,7 +18,7 @@ class PyTree:
     """Subclasses become frozen dataclasses whose fields are leaves, unless `static`."""
 
     def __init_subclass__(cls) -> None:
-        dataclasses.dataclass(cls, frozen=True, eq=False)  # type: ignore[call-overload]
+        dataclasses.dataclass(cls, frozen=True, eq=False, repr=cls.__repr__ is object.__repr__)  # type: ignore[call-overload]
         jax.tree_util.register_dataclass(cls)
 
     def replace(self, **changes: object) -> Self:

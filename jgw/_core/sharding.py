@@ -11,7 +11,7 @@ from jax.sharding import Mesh, NamedSharding, PartitionSpec
 from jgw._core.checks import is_traced
 from jgw._core.types import Arrays
 
-__all__ = ["alike", "shard", "total"]
+__all__ = ["alike", "shard", "spread", "total"]
 
 T = TypeVar("T")
 
@@ -42,6 +42,14 @@ def total(function: Callable[..., T], mesh: Mesh | None) -> Callable[..., T]:
     if mesh is None:
         return function
     return _split(lambda *a: jax.lax.psum(function(*a), mesh.axis_names), mesh, PartitionSpec())
+
+
+def spread(batch: T, mesh: Mesh | None) -> T:
+    """``batch`` with its rows split over a mesh, for work under ``jit`` in which the rows meet."""
+    if mesh is None:
+        return batch
+    rows = NamedSharding(Mesh(mesh.devices, mesh.axis_names), PartitionSpec(mesh.axis_names))
+    return jax.lax.with_sharding_constraint(batch, rows)
 
 
 def alike(tree: T) -> T:

@@ -32,12 +32,17 @@ def fingerprint(problem: Problem, optimizer_state: Arrays, numbers: tuple) -> in
 
     Those may come out differently on another machine, so a checkpoint carries its own.
     """
-    domains = tuple(
-        domain.replace(order=_HASHED_ORDER) if isinstance(domain, Chebyshev) else domain
-        for domain in problem.hierarchy.domains
-    )
+    levels = problem.hierarchy
+    if isinstance(levels, Hierarchy):
+        layout: Arrays = levels.poolings
+        domains: object = tuple(
+            domain.replace(order=_HASHED_ORDER) if isinstance(domain, Chebyshev) else domain
+            for domain in levels.domains
+        )
+    else:
+        layout, domains = (levels.tree, levels.links, levels.weights), levels
     checksum = zlib.crc32(f"{problem} {problem.network} {domains}".encode())
-    data = problem.signals, problem.labels, problem.validation, problem.hierarchy.poolings
+    data = problem.signals, problem.targets, problem.validation, layout
     for leaf in jax.tree.leaves((data, optimizer_state, numbers)):
         checksum = zlib.crc32(np.asarray(leaf).tobytes(), checksum)
     return checksum
@@ -45,7 +50,8 @@ def fingerprint(problem: Problem, optimizer_state: Arrays, numbers: tuple) -> in
 
 def write(path: str | os.PathLike, run: int, problem: Problem, state: Arrays) -> None:
     """Save the state of the run that has the fingerprint ``run``."""
-    content = {"run": run, "hierarchy": problem.hierarchy, "state": jax.tree.leaves(state)}
+    levels = problem.hierarchy if isinstance(problem.hierarchy, Hierarchy) else None
+    content = {"run": run, "hierarchy": levels, "state": jax.tree.leaves(state)}
     archive.write(path, content, _builder)
 
 
@@ -63,8 +69,10 @@ def resume(path: str | os.PathLike, run: int, problem: Problem, start: Arrays) -
         raise ValueError(f"{refusal} ({error})") from error
     if not isinstance(saved, dict) or saved.get("run") != run:
         raise ValueError(refusal)
-    state = jax.tree.unflatten(jax.tree.structure(start), saved["state"])
-    return problem.replace(hierarchy=saved["hierarchy"]), state
+    leaves, structure = jax.tree.flatten(start)
+    leaves[: len(saved["state"])] = saved["state"]  # version 1 lacks the last: the best epoch's
+    levels = saved["hierarchy"] or problem.hierarchy
+    return problem.replace(hierarchy=levels), jax.tree.unflatten(structure, leaves)
 
 
 def _builder(tag: str, _version: int) -> type | None:

@@ -28,11 +28,14 @@ class Cleaning(NamedTuple):
     """``(n_maps, 1)`` the largest standardised value. A wild one keeps its sign, and no more."""
 
 
-def measure(signals: np.ndarray) -> tuple[Cleaning, np.ndarray, np.ndarray]:
+def measure(
+    signals: np.ndarray, *, find_wild: bool = True
+) -> tuple[Cleaning, np.ndarray, np.ndarray]:
     """The cleaning, and the mean and scale of each map, from ``(n, [n_maps,] n_vertices)``."""
     maps = np.moveaxis(signals.reshape(len(signals), -1, signals.shape[-1]), 1, 0)
+    measured = (_measure_map(x, np.isnan(x) | (find_wild and wild(x))) for x in maps)
     *by_vertex, limit, mean, scale = (
-        np.array(part, signals.dtype) for part in zip(*map(_measure_map, maps), strict=True)
+        np.array(part, signals.dtype) for part in zip(*measured, strict=True)
     )
     shape = (-1, 1) if signals.ndim == 3 else ()
     usual, shift, gain = (part.reshape(signals.shape[1:]) for part in by_vertex)
@@ -60,8 +63,8 @@ def standardize(
     return jnp.where(unusable, jnp.nan, jnp.clip(x, -limit, limit))
 
 
-def _measure_map(x: np.ndarray) -> tuple:
-    sound = ~(np.isnan(x) | wild(x))
+def _measure_map(x: np.ndarray, unsound: np.ndarray) -> tuple:
+    sound = ~unsound
     if not sound.any():
         raise ValueError("signals has a map that is NaN throughout; leave it out.")
     counts = sound.sum(axis=0)

@@ -7,43 +7,48 @@ from jax.sharding import Mesh
 
 from jgw._core.types import Data
 from jgw.graph import Graph
-from jgw.nn.model import Classifier
+from jgw.nn.model import Classifier, Regressor
+from jgw.nn.objective import Loss
 from jgw.nn.pooling import Hierarchy
 from jgw.nn.problem import BATCH_SIZE, Optimizer, adamw, prepare
 from jgw.nn.training import LEARNING_RATE, SMOOTHING, check_options, train
+from jgw.wavelets import Wavelets
 
 __all__ = ["fit"]
 
 
 def fit(
-    graph: Graph | Hierarchy,
+    graph: Graph | Hierarchy | Wavelets,
     signals: Data,
-    labels: Data,
+    targets: Data,
     *,
+    task: str | None = None,
     network: linen.Module | None = None,
+    loss: Loss | None = None,
     epochs: int | None = None,
     batch_size: int = BATCH_SIZE,
     optimizer: Optimizer = adamw,
     validation: tuple[Data, Data] | None = None,
+    patience: int | None = None,
     learning_rate: float = LEARNING_RATE,
     smoothing: float = SMOOTHING,
     seed: int = 0,
     mesh: Mesh | None = None,
     checkpoint: str | os.PathLike | None = None,
     progress: bool = True,
-) -> Classifier:
-    """Train a classifier of signals on a graph: `prepare`, then `train`.
+) -> Classifier | Regressor:
+    """Train a network to classify signals on a graph, or to regress on them: `prepare`, then `train`.
 
     Args:
-        graph: a graph, or a `hierarchy` of your own making.
+        graph: a graph, a `hierarchy` of your own making, or wavelets for a `Lifting`.
         signals: ``(n_signals, n_vertices)`` or ``(n_signals, n_maps, n_vertices)``.
-        labels: ``(n_signals,)`` classes.
-        network, epochs, batch_size, optimizer, validation: as in `prepare`.
+        targets: ``(n_signals,)`` classes, or floats for each signal or each vertex.
+        task, network, loss, epochs, batch_size, optimizer, validation, patience: as in `prepare`.
         learning_rate, smoothing, mesh, checkpoint, progress: as in `train`.
         seed: of both.
 
     Returns:
-        The trained classifier, with a ``report``.
+        The trained model, with a ``report``.
 
     >>> import jgw, numpy as np
     >>> signals, labels = np.eye(6), [0, 0, 0, 1, 1, 1]
@@ -55,12 +60,15 @@ def fit(
     problem = prepare(
         graph,
         signals,
-        labels,
+        targets,
+        task=task,
         network=network,
+        loss=loss,
         epochs=epochs,
         batch_size=batch_size,
         optimizer=optimizer,
         validation=validation,
+        patience=patience,
         seed=seed,
     )
     return train(

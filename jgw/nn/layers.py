@@ -1,7 +1,8 @@
-"""Convolution layers: ordinary Linen modules on feature maps ``(..., n_maps, n_vertices)``."""
+"""Layers: ordinary Linen modules on feature maps ``(..., n_maps, n_vertices)``."""
 
 import flax.linen as linen
 import jax
+import jax.numpy as jnp
 from flax.typing import Initializer, PrecisionLike
 
 from jgw._core.checks import whole
@@ -12,7 +13,7 @@ from jgw.spectral import Basis
 from jgw.spectral.filters import Domain, require_domain
 from jgw.tables import as_signal
 
-__all__ = ["ChebConv", "SpectralConv"]
+__all__ = ["ChebConv", "SpectralConv", "VertexDense"]
 
 
 class SpectralConv(linen.Module):
@@ -91,6 +92,23 @@ class ChebConv(linen.Module):
             shapes = chebyshev_matrix(domain, self.n_weights)
             return _biased(self, in_basis(domain, shapes, kernel, signal, pooling, self.precision))
         return _biased(self, by_recurrence(domain, kernel, signal, pooling, self.precision))
+
+
+class VertexDense(linen.Module):
+    """A dense layer that all vertices share. Each has a bias of its own, which tells them apart."""
+
+    features: int
+    precision: PrecisionLike = None
+
+    @linen.compact
+    def __call__(self, maps: jax.Array) -> jax.Array:
+        """``(..., n_maps, n_vertices) -> (..., features, n_vertices)``."""
+        *_, n_maps, n_vertices = maps.shape
+        start = linen.initializers.lecun_normal()
+        kernel = self.param("kernel", start, (n_maps, self.features), maps.dtype)
+        bias = self.param("bias", linen.initializers.zeros, (self.features, n_vertices), maps.dtype)
+        y = jnp.einsum("io,...in->...on", kernel.astype(maps.dtype), maps, precision=self.precision)
+        return y + jax.lax.broadcast_to_rank(bias.astype(y.dtype), y.ndim)
 
 
 def _as_maps(domain: Domain, signal: ArrayLike, pooling: Pooling | None) -> jax.Array:

@@ -49,9 +49,13 @@ class Hierarchy(PyTree):
     poolings: tuple[Pooling, ...]
 
     @property
+    def n_vertices(self) -> int:
+        return self.domains[0].n_vertices
+
+    @property
     def sizes(self) -> tuple[int, ...]:
         """The number of vertices of the graph, and after each pooling."""
-        return self.domains[0].n_vertices, *(p.restriction.shape[0] for p in self.poolings)
+        return self.n_vertices, *(p.restriction.shape[0] for p in self.poolings)
 
     def __repr__(self) -> str:
         routes = ", ".join(type(domain).__name__ for domain in self.domains)

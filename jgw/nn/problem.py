@@ -1,8 +1,9 @@
 """The host half of training: checked data, a hierarchy and the size of the run."""
 
 import dataclasses
+import math
 from collections.abc import Callable, Hashable, Sequence
-from typing import Self
+from typing import NamedTuple, Self
 
 import flax.linen as linen
 import jax
@@ -12,20 +13,23 @@ import optax
 from jgw import tables
 from jgw._core.arrays import for_device, items, real
 from jgw._core.checks import whole
-from jgw._core.classes import distinct
+from jgw._core.labels import locate
 from jgw._core.pytree import PyTree, static
 from jgw._core.types import Arrays, Data
 from jgw.graph import Graph
 from jgw.graph.core import require_graph
 from jgw.nn.cleaning import Cleaning, measure
-from jgw.nn.model import number
+from jgw.nn.model import Scaling, number
 from jgw.nn.network import GraphCNN
+from jgw.nn.objective import Loss
 from jgw.nn.pooling import Hierarchy, hierarchy
+from jgw.nn.targets import as_values, classes_of, is_regression, scaling_of, without_codes
+from jgw.wavelets import Wavelets
 
 __all__ = ["Problem", "prepare"]
 
 BATCH_SIZE = 100
-MAX_NUMBERED = 1000  # integer classes below this are their own logits, whether all occur or not
+EPOCHS, MIN_STEPS = 10, 300  # by default, whichever is more
 
 Optimizer = Callable[[optax.Schedule], optax.GradientTransformation]
 
@@ -33,27 +37,30 @@ Optimizer = Callable[[optax.Schedule], optax.GradientTransformation]
 class Problem(PyTree):
     """Everything that `train` needs but its hyperparameters."""
 
-    hierarchy: Hierarchy
+    hierarchy: Hierarchy | Wavelets
     signals: jax.Array
-    labels: jax.Array
+    targets: jax.Array  # values, or the number of each class
     validation: tuple[jax.Array, jax.Array] | None
     mean: jax.Array
     scale: jax.Array
     cleaning: Cleaning
-    classes: tuple[Hashable, ...] = static()
+    scaling: Scaling | None  # None for classes
+    names: tuple[Hashable, ...] = static()  # of the classes, or of the targets' columns
     network: linen.Module = static()
     optimizer: Optimizer = static()
+    loss: Loss | None = static()
     epochs: int = static()
+    patience: int | None = static()
     batch_size: int = static()
 
     @property
     def steps_per_epoch(self) -> int:
-        return self.labels.shape[-1] // self.batch_size
+        return self.signals.shape[0] // self.batch_size
 
     @property
     def sweep_shape(self) -> tuple[int, ...]:
         """The axes that `jax.vmap` added to every array."""
-        return self.labels.shape[:-1]
+        return self.cleaning.limit.shape[:-2]
 
     def __repr__(self) -> str:
         return (
@@ -68,6 +75,11 @@ class Problem(PyTree):
             raise TypeError(
                 "cannot save a problem with an optimiser of your own, as a file holds no code; "
                 "save problem.replace(optimizer=optax.adam), and replace it again after loading."
+            )
+        if self.loss is not None:
+            raise TypeError(
+                "cannot save a problem with a loss of your own, as a file holds no code; save "
+                "problem.replace(loss=None), and replace it again after loading."
             )
         fields = {field.name: getattr(self, field.name) for field in dataclasses.fields(self)}
         return fields | {"optimizer": None if self.optimizer is adamw else name}
@@ -84,83 +96,145 @@ def adamw(schedule: optax.Schedule) -> optax.GradientTransformation:
 
 
 def prepare(
-    graph: Graph | Hierarchy,
+    graph: Graph | Hierarchy | Wavelets,
     signals: Data,
-    labels: Data,
+    targets: Data,
     *,
+    task: str | None = None,
     network: linen.Module | None = None,
+    loss: Loss | None = None,
     epochs: int | None = None,
     batch_size: int = BATCH_SIZE,
     optimizer: Optimizer = adamw,
     validation: tuple[Data, Data] | None = None,
+    patience: int | None = None,
     seed: int = 0,
 ) -> Problem:
     """Check the data and build what `train` needs. Runs on the host.
 
     Args:
-        graph: a graph, or a `hierarchy` of your own making.
+        graph: a graph, or what the network is to be called with: a `hierarchy` of your own making,
+            or wavelets for a network with a `Lifting`.
         signals: ``(n_signals, n_vertices)`` or ``(n_signals, n_maps, n_vertices)``. A NaN is
             missing, and takes the training mean of its vertex. Signals with no value are dropped.
-        labels: ``(n_signals,)`` hashable classes.
-        network: by default ``GraphCNN()``. Any Linen module that is called as `GraphCNN` is, and
-            keeps no state but its parameters, will do if you also give the hierarchy.
+        targets: ``(n_signals,)`` hashable classes, or floats to regress on: ``(n_signals,
+            [n_targets])`` for whole signals, or ``(n_signals, [n_targets,] n_vertices)`` for
+            vertices. A NaN among those is left out of the loss.
+        task: ``"classification"`` or ``"regression"``, for whole numbers that could be either.
+        network: by default ``GraphCNN()``, or ``GraphCNN.on_vertices()`` for targets on vertices.
+            Any Linen module that is called as `GraphCNN` is will do, and it may keep state.
+        loss: ``loss(predicted, targets)`` of a batch, with one number for each target, as
+            ``optax.huber_loss`` gives. Values come in the targets' units, and classes as logits
+            and their numbers. By default the squared error over the targets' variance, or the
+            cross-entropy.
         epochs: by default 10, or as many as make 300 steps.
         batch_size: signals in a step. Each epoch shuffles them, and leaves out the remainder.
         optimizer: makes an optax optimiser from a learning-rate schedule, as ``optax.adam`` does.
             By default AdamW with a weight decay of 0.05.
-        validation: signals and labels, scored after each epoch for the report alone.
+        validation: signals and targets, scored after each epoch. The model gets the weights of the
+            epoch of least loss; for classes and the default loss, that of highest accuracy.
+        patience: stop after this many epochs with no better score on ``validation``.
         seed: of the hierarchy.
 
     Returns:
         The problem for `train`.
     """
-    network = GraphCNN() if network is None else network
+    _check_options(network, loss, optimizer, validation, patience)
+    ready = isinstance(graph, Hierarchy | Wavelets)
+    names = range(graph.n_vertices) if ready else require_graph(graph).names  # type: ignore[arg-type]
+    given = _read(names, signals, targets)
+    regress = is_regression(given.targets, task, loss is not None)
+    x, y, columns = _usable(given, regress)
+    cleaning, mean, scale = measure(x)
+
+    on_vertices = regress and y.ndim > 1 and y.shape[-1] == len(names)
+    classes = () if regress else classes_of(y)
+    if network is None:
+        network = GraphCNN.on_vertices() if on_vertices else GraphCNN()
+    if isinstance(network, GraphCNN):
+        on_vertices &= network.ends_on_vertices
+        n_outputs = len(classes) or y[0].size // (len(names) if on_vertices else 1)
+        network = network.clone(n_classes=network.n_classes or n_outputs)
+    levels = graph if ready else _default_hierarchy(graph, network, seed)  # type: ignore[arg-type]
+    sample = jax.ShapeDtypeStruct((2, mean.size, x.shape[-1]), x.dtype)
+    shape = jax.eval_shape(network.init_with_output, jax.random.key(0), levels, sample)[0].shape
+    _check_outputs(shape[1:], y.shape[1:], classes)
+    classes = range(shape[-1]) if isinstance(classes, range) else classes
+
+    def placed(x: np.ndarray, y: np.ndarray) -> tuple[jax.Array, jax.Array]:
+        y = without_codes(y, on_vertices).astype(x.dtype) if regress else number(items(y), classes)
+        return jax.device_put((np.where(np.isnan(x), cleaning.usual, x), y))
+
+    training, held_out = placed(x, y), None
+    if validation is not None:
+        held_out = placed(*_like(_usable(_read(names, *validation), regress), x, y, columns))
+    scaling = scaling_of(np.asarray(training[1]), on_vertices) if regress else None
+    if scaling and isinstance(network, GraphCNN):  # spares it learning each vertex's bias
+        scaling = scaling._replace(centre=scaling.usual)
+    batch_size = min(whole(batch_size, "batch_size", 1), len(x))
+    if epochs is None:
+        epochs = max(EPOCHS, -(-MIN_STEPS // (len(x) // batch_size)))
+    return Problem(
+        levels,  # type: ignore[arg-type]
+        *training,
+        held_out,
+        *jax.device_put((mean, scale, cleaning, scaling)),
+        names=tuple(columns if regress else classes),
+        network=network,
+        optimizer=optimizer,
+        loss=loss,
+        epochs=whole(epochs, "epochs", 1),
+        patience=None if patience is None else whole(patience, "patience", 1),
+        batch_size=batch_size,
+    )
+
+
+class _Examples(NamedTuple):
+    signals: np.ndarray
+    targets: np.ndarray
+    columns: Sequence[Hashable]  # of the targets, if they were a table
+
+
+def _check_options(
+    network: object, loss: object, optimizer: object, validation: object, patience: int | None
+) -> None:
+    if not isinstance(network, linen.Module | None):
+        raise TypeError(f"network is {network!r}, but must be a Linen module, as GraphCNN() is.")
+    if loss is not None and not callable(loss):
+        raise TypeError(f"loss is {loss!r}, but must be a function, such as optax.huber_loss.")
     if not callable(optimizer):
         raise TypeError("optimizer must be a function of the learning rate, such as optax.adam.")
-    levels = graph if isinstance(graph, Hierarchy) else _default_hierarchy(graph, network, seed)
-    names = graph.names if isinstance(graph, Graph) else range(levels.sizes[0])
-    x, given = _read(names, signals, labels)
-    cleaning, mean, scale = measure(x)
-    classes = _classes(given)
-    if isinstance(network, GraphCNN) and network.n_classes is None:
-        network = network.clone(n_classes=len(classes))
-    sample = jax.ShapeDtypeStruct((1, mean.size, x.shape[-1]), x.dtype)
-    n_logits = jax.eval_shape(network.init_with_output, jax.random.key(0), levels, sample)[0].shape[
-        -1
-    ]
-    if len(classes) > n_logits:
+    if validation is None:
+        if patience is not None:
+            raise ValueError("patience needs validation=(signals, targets), to score the epochs.")
+    elif not isinstance(validation, tuple | list) or len(validation) != 2:
+        raise TypeError("validation must be a pair, (signals, targets).")
+
+
+def _check_outputs(shape: tuple, wanted: tuple, classes: Sequence[Hashable]) -> None:
+    if not classes:
+        if [n for n in shape if n != 1] != [n for n in wanted if n != 1]:
+            raise ValueError(
+                f"the network gives shape {shape} for each signal, but its targets have {wanted}."
+            )
+    elif len(shape) != 1:
+        raise ValueError(f"the network gives shape {shape} for each signal, but must give logits.")
+    elif len(classes) > shape[0]:
         raise ValueError(
-            f"labels go up to {classes[-1]!r}, but the network has {n_logits} classes."
+            f"the classes go up to {classes[-1]!r}, but the network has {shape[0]} classes."
         )
-    classes = range(n_logits) if isinstance(classes, range) else classes
-
-    def filled(x: np.ndarray, given: list) -> tuple[jax.Array, jax.Array]:
-        if x.shape[1:] != (shape := cleaning.usual.shape):
-            raise ValueError(f"validation has signals of shape {x.shape[1:]}, not {shape}.")
-        return jax.device_put((np.where(np.isnan(x), cleaning.usual, x), number(given, classes)))
-
-    held_out = None if validation is None else filled(*_read(names, *validation))
-    batch_size = min(whole(batch_size, "batch_size", 1), len(x))
-    epochs = max(10, -(-300 // (len(x) // batch_size))) if epochs is None else epochs
-    epochs = whole(epochs, "epochs", 1)
-    scaling: tuple = jax.device_put((mean, scale, cleaning))
-    structure: tuple = tuple(classes), network, optimizer, epochs, batch_size
-    return Problem(levels, *filled(x, given), held_out, *scaling, *structure)
 
 
 def _default_hierarchy(graph: Graph, network: linen.Module, seed: int) -> Hierarchy:
     """Pool hard enough to leave the dense layers some 64 vertices; a step keeps about a quarter."""
-    require_graph(graph)
-    if not isinstance(network, GraphCNN):
-        raise TypeError("a network of your own needs jgw.nn.hierarchy(graph) in place of graph.")
+    network = network if isinstance(network, GraphCNN) else GraphCNN()
     n_levels = max(network.n_levels, 1)
-    steps = max(1, round(np.log(graph.n_vertices / 64) / np.log(4) / n_levels))
+    steps = max(1, round(math.log(graph.n_vertices / 64, 4) / n_levels))
     dense = True if "C" in network.layers else None
     return hierarchy(graph, n_levels, steps=steps, dense=dense, seed=seed)
 
 
-def _read(names: Sequence[Hashable], signals: Data, labels: Data) -> tuple[np.ndarray, list]:
-    """The signals that have any value, and their labels."""
+def _read(names: Sequence[Hashable], signals: Data, targets: Data) -> _Examples:
     x = for_device(real(tables.by_columns(names, signals, "signals"), "signals"), "signals")
     if x.ndim not in (2, 3) or x.size == 0:
         raise ValueError(
@@ -169,22 +243,38 @@ def _read(names: Sequence[Hashable], signals: Data, labels: Data) -> tuple[np.nd
         )
     if np.isinf(x).any():
         raise ValueError("signals holds an infinity; mark a missing value with NaN.")
-    y = tables.by_rows_of(signals, labels, "labels", names)
-    if y.shape[:1] != x.shape[:1] or (y.ndim > 1 and hasattr(labels, "shape")):
-        raise ValueError(f"labels has shape {y.shape}, but must be ({len(x)},), one per signal.")
+    y, columns = tables.paired(signals, targets, "targets", names)
+    if y.shape[:1] != x.shape[:1]:
+        raise ValueError(f"targets has shape {y.shape}, but must have {len(x)}, one per signal.")
+    if y.ndim > 1 and y.dtype.kind != "f" and not hasattr(targets, "shape") and not columns:
+        y = np.fromiter(items(y), object, len(y))  # tuples, which are classes
+    return _Examples(x, y, columns)
+
+
+def _usable(examples: _Examples, regress: bool) -> _Examples:
+    """Without the signals that have no value, or no value among their targets."""
+    x, y, columns = examples
+    y = as_values(y, x.shape[-1]) if regress else y
     empty = np.isnan(x).reshape(len(x), -1).all(axis=1)
-    return (x[~empty], items(y[~empty])) if empty.any() and not empty.all() else (x, items(y))
+    if regress:
+        empty |= np.isnan(y).reshape(len(y), -1).all(axis=1)
+    elif y.ndim > 1:
+        raise ValueError(f"targets has shape {y.shape}, but classes must be one per signal.")
+    if empty.all():
+        raise ValueError("each signal, or else its targets, is NaN throughout.")
+    return _Examples(x[~empty], y[~empty], columns) if empty.any() else _Examples(x, y, columns)
 
 
-def _classes(labels: list) -> Sequence[Hashable]:
-    classes: tuple = distinct([label for label in labels if label is not None], "labels")
-    if not classes:
-        raise ValueError("labels has no class at all; drop unlabelled signals.")
-    if {type(each) for each in classes} != {int}:
-        return classes
-    if classes[:2] == (-1, 0):
-        raise ValueError(
-            "labels holds -1 beside 0, where it often means unlabelled; drop unlabelled signals, "
-            "or add 1 if it is a class."
-        )
-    return range(classes[-1] + 1) if 0 <= classes[0] <= classes[-1] < MAX_NUMBERED else classes
+def _like(validation: _Examples, x: np.ndarray, y: np.ndarray, columns: Sequence) -> tuple:
+    """The validation data, laid out as the training data is."""
+    signals, targets, own = validation
+    if own and columns:
+        if set(own) != set(columns):
+            raise ValueError(f"validation has targets {list(own)}, not {list(columns)}.")
+        targets = targets[..., locate(columns, own)]
+    for name, theirs, ours in ("signals", signals, x), ("targets", targets, y):
+        if theirs.shape[1:] != ours.shape[1:]:
+            raise ValueError(
+                f"validation has {name} of shape {theirs.shape[1:]}, not {ours.shape[1:]}."
+            )
+    return signals, targets

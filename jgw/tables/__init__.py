@@ -13,6 +13,7 @@ from jgw.tables.matching import (
     put_back,
     square,
 )
+from jgw.tables.paired import paired
 from jgw.tables.timeline import Timeline, all_columns, put_timeline, read_timeline
 from jgw.tables.traced import as_floats, as_signal
 
@@ -26,6 +27,7 @@ __all__ = [
     "by_rows_of",
     "cells",
     "column_labels",
+    "paired",
     "put_back",
     "put_timeline",
     "read_timeline",

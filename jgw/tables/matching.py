@@ -21,6 +21,7 @@ __all__ = [
     "put_back",
     "require_known",
     "square",
+    "to_rows_of",
 ]
 
 _ID = re.compile(r" *((.*[_ ])?id|index|name|node|sensor|station|vertex) *", re.IGNORECASE)
@@ -84,6 +85,13 @@ def by_rows_of(table: Data, data: Data, name: str, labels: Names | None = None) 
     """
     keys, values = by_rows(data, name)
     values = values[:, 0] if values.shape[1:] == (1,) else values
+    return to_rows_of(table, keys, values, name, labels)
+
+
+def to_rows_of(
+    table: Data, keys: list | None, values: np.ndarray, name: str, labels: Names | None
+) -> np.ndarray:
+    """``values``, whose rows go by ``keys``, in the order of the rows of ``table``."""
     opened = None if keys is None else open_table(table, labels)
     rows = None if opened is None else opened.rows
     if keys and opened and _counted(rows) and not _counted(keys):  # then a column may name them

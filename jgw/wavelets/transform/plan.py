@@ -43,6 +43,7 @@ __all__ = [
     "derive",
     "extents",
     "fingerprint",
+    "levels",
     "log_determinant",
     "place",
     "synthesize",
@@ -261,6 +262,11 @@ def extents(t: Transform) -> list[Extent]:
     return found
 
 
+def levels(t: Transform) -> list[Level]:
+    """The paper's operators at each level, from the root."""
+    return [_level(t, extent, extent) for extent in extents(t)]
+
+
 class Window(PyTree):
     """One level, padded to a shape that others share, so that they train by one program."""
 
@@ -357,12 +363,12 @@ def _cut(array: Array, start: Arrays, count: Arrays, length: int, fill: Arrays) 
 
 @jax.jit
 def _analyze_by_levels(t: Transform, x: jax.Array) -> jax.Array:
-    return lifting.analysis([_level(t, extent, extent) for extent in extents(t)], x)
+    return lifting.analysis(levels(t), x)
 
 
 @partial(jax.jit, static_argnames="level")
 def _synthesize_by_levels(t: Transform, c: jax.Array, level: int = 1) -> jax.Array:
-    return lifting.synthesis([_level(t, extent, extent) for extent in extents(t)[level - 1 :]], c)
+    return lifting.synthesis(levels(t)[level - 1 :], c)
 
 
 def _held(t: Transform, chunks: Chunks) -> Shears:
