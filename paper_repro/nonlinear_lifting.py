@@ -18,7 +18,7 @@ from paper_repro.signal_sets import SETS, SignalSet
 
 KEEP = 0.1
 HIDDEN = {"linear layer": 0, "non-linear layer": 4}
-RATES = [3e-4, 1e-3, 3e-3]
+RATES = [3e-4, 1e-3, 3e-3, 1e-2]
 STEPS, BATCH = 600, 32
 
 
@@ -26,10 +26,11 @@ class Compressor(linen.Module):
     """Keeps the mean and the largest details, as ``compress(refine=0, centre=False)`` does."""
 
     hidden: int
+    keep: float = KEEP
 
     @linen.compact
     def __call__(self, w, maps, keys=None):
-        layer, k = nn.Lifting(self.hidden), int(KEEP * w.n_vertices)
+        layer, k = nn.Lifting(self.hidden), int(self.keep * w.n_vertices)
         coeffs = layer(w, maps[:, 0])
         sizes = (abs(coeffs) * w.statistics.importance[None]).at[:, 0].set(jnp.inf)
         cut = jax.lax.top_k(jax.lax.stop_gradient(sizes), k)[0][:, -1:]
@@ -44,7 +45,9 @@ def measure(data, args):
     """The mean test error of each transform, and the standard error of the non-linear gain."""
     train, held_out = np.split(data.train, [4 * len(data.train) // 5])
     w = wavelets.fit(data.graph, train, seed=args.seed, progress=False)
-    errors = {"fitted": error(wavelets.compress(w, data.test, KEEP, refine=0, centre=False), data.test)}
+    errors = {
+        "fitted": error(wavelets.compress(w, data.test, KEEP, refine=0, centre=False), data.test)
+    }
     for name, hidden in HIDDEN.items():
         problem = nn.prepare(
             w,
@@ -58,11 +61,14 @@ def measure(data, args):
         )
         rates = RATES[:1] if args.quick else RATES
         models = [nn.train(problem, learning_rate=r, seed=args.seed, progress=False) for r in rates]
-        print(name, [(float(m.report.validation_losses.min()), int(m.report.best_epoch), float(m.report.loss)) for m in models], flush=True)
         best = min(models, key=lambda model: model.report.validation_losses.min())
         errors[name] = error(nn.predict(best, data.test), data.test)
     errors["default compress"] = error(wavelets.compress(w, data.test, KEEP), data.test)
-    return pd.DataFrame(errors).mean()
+    errors = pd.DataFrame(errors, dtype=float)
+    gains = (
+        100 * (errors["linear layer"] - errors["non-linear layer"]) / errors["linear layer"].mean()
+    )
+    return dict(errors.mean()) | {"gain, %": gains.mean(), "its standard error": gains.sem()}
 
 
 def main():
@@ -74,12 +80,13 @@ def main():
         data = SETS[name]()
         if args.quick:
             few = np.arange(data.graph.n_vertices) < 20
-            data = SignalSet(jgw.graph.subgraph(data.graph, few), data.train[:20, few], data.test[:, few])
+            data = SignalSet(
+                jgw.graph.subgraph(data.graph, few), data.train[:20, few], data.test[:, few]
+            )
         rows[name] = measure(data, args)
-        print(rows[name], flush=True)
     table = pd.DataFrame(rows)
     report.table(args, "nonlinear_lifting", table)
-    ax = table.T.plot.bar(rot=0, ylabel=f"relative error, keeping {KEEP:.0%}")
+    ax = table[:-2].T.plot.bar(rot=0, ylabel=f"relative error, keeping {KEEP:.0%}")
     report.figure(args, "nonlinear_lifting", ax.figure)
 
 

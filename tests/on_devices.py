@@ -50,10 +50,12 @@ def main(address, n_processes, index):
         check(parallel.shard(wv.analysis, made)(w, given), wv.analysis(w, x))
     check(wv.train(problem, max_iter=5, steps=100, mesh=made).weights, w.weights)
 
-    network = jgw.nn.GraphCNN("T2 P D F", n_weights=2)
-    task = jgw.nn.prepare(jgw.graph.cycle(8), np.eye(8), [0, 1] * 4, network=network, epochs=3)
-    for each in (mesh, made):
-        check(jgw.nn.train(task, mesh=each).params, jgw.nn.train(task).params)
+    for layers in ("T2 P D F", "B T2 P D F"):  # the statistics are those of the whole batch
+        network = jgw.nn.GraphCNN(layers, n_weights=2)
+        maps = np.eye(8) * np.arange(1, 9)
+        task = jgw.nn.prepare(jgw.graph.cycle(8), maps, [0, 1] * 4, network=network, epochs=3)
+        for each in (mesh, made):
+            check(jgw.nn.train(task, mesh=each).params, jgw.nn.train(task).params)
 
     gappy = np.where(x % 1 < 0.1, np.nan, x)[:100]
     m = jgw.series.fit(graph, gappy, correction=False)

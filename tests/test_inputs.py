@@ -107,8 +107,11 @@ def test_a_masked_value_is_never_used():
 def test_any_hashable_classes_come_back_as_they_came(classes, tmp_path):
     truth = [classes[0]] * 3 + [classes[1]] * 3
     known = [None if i in (2, 3) else label for i, label in enumerate(truth)]
-    network = nn.GraphCNN("T4 R F")
-    models = [embedding.fit(path(6), known), nn.fit(path(6), np.eye(6), truth, network=network)]
+    options = {
+        "network": nn.GraphCNN("T4 R F"),
+        "task": "classification" if 0.5 in classes else None,
+    }
+    models = [embedding.fit(path(6), known), nn.fit(path(6), np.eye(6), truth, **options)]
     jgw.save(tmp_path / "m.npz", models)
     by_vertex, by_signal = jgw.load(tmp_path / "m.npz")
     for predicted in embedding.predict(by_vertex), nn.predict(by_signal, np.eye(6)):

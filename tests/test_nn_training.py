@@ -26,8 +26,8 @@ X = np.random.default_rng(0).normal(size=(40, 12)) + Y[:, None] * np.linspace(-2
 SMALL = {"network": nn.GraphCNN("T3 P R D F", n_weights=3), "epochs": 12, "batch_size": 8}
 
 
-def fit(signals=X, labels=Y, **options):
-    return nn.fit(GRAPH, signals, labels, **(SMALL | {"learning_rate": 0.05} | options))
+def fit(signals=X, targets=Y, **options):
+    return nn.fit(GRAPH, signals, targets, **(SMALL | {"learning_rate": 0.05} | options))
 
 
 @pytest.fixture(scope="module")
@@ -44,7 +44,7 @@ def digits(spoil=lambda images: images, **options):
     model = nn.fit(
         jgw.graph.grid(8, 8), images[:1200], DIGITS[:1200], validation=held_out, **options
     )
-    assert model.report.accuracies[-1] == nn.accuracy(model, *held_out)
+    assert model.report.accuracies.max() == nn.accuracy(model, *held_out)
     return model.report
 
 
@@ -227,12 +227,17 @@ def test_several_maps_with_a_network_and_an_optimiser_of_ones_own(x64):
         ({"signals": X[0]}, "n_signals"),
         ({"signals": X * np.inf}, "infinity"),
         ({"signals": X * np.nan}, "NaN throughout"),
-        ({"labels": Y[1:]}, "one per signal"),
-        ({"labels": Y - 1}, "unlabelled"),
-        ({"labels": np.where(Y, np.nan, 0)}, "gap at signal 1"),
-        ({"labels": X[:, 0]}, "measurements"),
+        ({"targets": Y[1:]}, "one per signal"),
+        ({"targets": Y - 1}, "unlabelled"),
+        ({"targets": np.where(Y, np.nan, 0)}, "gap at signal 1"),
+        ({"targets": X[:, 0], "task": "classification"}, "measurements"),
         ({"network": nn.GraphCNN("F", n_classes=1)}, "1 classes"),
-        ({"network": linen.Dense(2)}, "hierarchy"),
+        ({"network": nn.GraphCNN}, "Linen module"),
+        ({"patience": 2}, "needs validation"),
+        ({"validation": X}, "a pair"),
+        ({"loss": "huber"}, "a function"),
+        ({"loss": lambda scores, _: scores}, "one number for each"),
+        ({"task": "classes"}, "regression"),
         ({"optimizer": optax.adam(0.1)}, "function of the learning rate"),
         ({"learning_rate": 0}, "learning_rate"),
         ({"learning_rate": [0.1, 0.2]}, "vmap"),

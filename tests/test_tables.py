@@ -262,7 +262,7 @@ def test_spellings_of_one_name_are_one_vertex():
 def test_classes_follow_the_ids_of_their_signals():
     signals = pl.DataFrame({"id": list("stuvwxyz")} | columns(FULL))
     classes = pl.DataFrame({"id": list("zyxwvuts"), "class": range(7, -1, -1)})
-    assert nn.prepare(GRAPH, signals, classes, **SMALL).labels.tolist() == list(range(8))
+    assert nn.prepare(GRAPH, signals, classes, **SMALL).targets.tolist() == list(range(8))
 
 
 def test_what_could_be_read_two_ways_is_refused():

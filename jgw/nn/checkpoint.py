@@ -9,6 +9,7 @@ import numpy as np
 
 from jgw._core import archive
 from jgw._core.types import Arrays
+from jgw.nn.objective import objective_of
 from jgw.nn.pooling import Hierarchy, Pooling
 from jgw.nn.problem import Problem
 from jgw.spectral import Basis, Chebyshev
@@ -43,7 +44,7 @@ def fingerprint(problem: Problem, optimizer_state: Arrays, numbers: tuple) -> in
         layout, domains = (levels.tree, levels.links, levels.weights), levels
     checksum = zlib.crc32(f"{problem} {problem.network} {domains}".encode())
     data = problem.signals, problem.targets, problem.validation, layout
-    for leaf in jax.tree.leaves((data, optimizer_state, numbers)):
+    for leaf in jax.tree.leaves((data, optimizer_state, numbers, problem.patience, _mark(problem))):
         checksum = zlib.crc32(np.asarray(leaf).tobytes(), checksum)
     return checksum
 
@@ -73,6 +74,16 @@ def resume(path: str | os.PathLike, run: int, problem: Problem, start: Arrays) -
     leaves[: len(saved["state"])] = saved["state"]  # version 1 lacks the last: the best epoch's
     levels = saved["hierarchy"] or problem.hierarchy
     return problem.replace(hierarchy=levels), jax.tree.unflatten(structure, leaves)
+
+
+def _mark(problem: Problem) -> str | None:
+    """A loss of the user's own goes by its value at some outputs, to three digits."""
+    if problem.loss is None:
+        return None
+    objective = objective_of(problem, 0.0)
+    guesses = objective.guesses(problem.targets)
+    outputs = guesses + np.linspace(0, 1, guesses.size, dtype=guesses.dtype).reshape(guesses.shape)
+    return f"{objective.mean(outputs, problem.targets):.3g}"
 
 
 def _builder(tag: str, _version: int) -> type | None:

@@ -8,9 +8,8 @@ from jax.sharding import Mesh
 from jgw._core.types import Data
 from jgw.graph import Graph
 from jgw.nn.model import Classifier, Regressor
-from jgw.nn.objective import Loss
 from jgw.nn.pooling import Hierarchy
-from jgw.nn.problem import BATCH_SIZE, Optimizer, adamw, prepare
+from jgw.nn.problem import BATCH_SIZE, Loss, Optimizer, adamw, prepare
 from jgw.nn.training import LEARNING_RATE, SMOOTHING, check_options, train
 from jgw.wavelets import Wavelets
 
@@ -37,7 +36,7 @@ def fit(
     checkpoint: str | os.PathLike | None = None,
     progress: bool = True,
 ) -> Classifier | Regressor:
-    """Train a network to classify signals on a graph, or to regress on them: `prepare`, then `train`.
+    """Train a network to classify signals on a graph, or to regress: `prepare`, then `train`.
 
     Args:
         graph: a graph, a `hierarchy` of your own making, or wavelets for a `Lifting`.

@@ -64,10 +64,10 @@ class Lifting(linen.Module):
         return _nonlinear(w, change, _Units(gates, gains), x, inverse)
 
     def wavelets(self, w: Wavelets) -> Wavelets:
-        """A linear layer as wavelets for every task: ``layer.apply(params, w, method="wavelets")``."""
+        """A linear layer as wavelets, by ``layer.apply(params, w, method="wavelets")``."""
         if self.hidden:
             raise ValueError(f"hidden is {self.hidden}, but only a linear layer has wavelets.")
-        change = Weights(*map(self.variables["params"].get, Weights._fields))
+        change = Weights(*(self.get_variable("params", name) for name in Weights._fields))
         return wavelets.with_weights(w, _changed(w, change))
 
 

@@ -3,7 +3,7 @@
 import dataclasses
 import math
 from collections.abc import Hashable, Sequence
-from typing import NamedTuple
+from typing import NamedTuple, Self
 
 import flax.linen as linen
 import jax
@@ -52,9 +52,9 @@ class Report(NamedTuple):
 class Scaling(NamedTuple):
     """Between a network's outputs and the targets. Each field has the shape of one target."""
 
-    centre: Array
-    spread: Array
-    usual: Array
+    centre: Arrays
+    spread: Arrays
+    usual: Arrays
     """The mean over the training signals."""
 
     def restore(self, outputs: jax.Array) -> jax.Array:
@@ -76,7 +76,7 @@ class Trained(PyTree):
     report: Report
     network: linen.Module = static()
     """A file holds no code, so a network of your own is loaded as its name. Put it back."""
-    cleaning: Cleaning | None = None
+    cleaning: Cleaning | None
     """Fills gaps, and tames wild readings and vertices in other units, as in training."""
 
     @property
@@ -107,11 +107,16 @@ class Classifier(Trained):
     classes: tuple[Hashable, ...] = static(default=())
     """The class of each logit; empty if they are numbered from 0."""
 
+    @classmethod
+    def from_saved(cls, cleaning: Cleaning | None = None, **fields: Arrays) -> Self:
+        """Version 1 has no cleaning."""
+        return cls(cleaning=cleaning, **fields)
+
 
 class Regressor(Trained):
     """What `fit` makes of values."""
 
-    scaling: Scaling = dataclasses.field(kw_only=True)
+    scaling: Scaling
     columns: tuple[Hashable, ...] = static(default=())
     """The names along the last axis of a prediction, if the targets were a table."""
 
@@ -130,7 +135,7 @@ def predict(model: Classifier | Regressor, signal: ArrayLike) -> Array:
     """The targets of signals ``(..., n_vertices)``, as `fit` was given them.
 
     A `Regressor` gives ``(..., *shape of one target)``, in the targets' units. A `Classifier` gives
-    the likeliest class ``(...)``; NaN `logits` give -1, or None among classes that are not integers.
+    the likeliest class ``(...)``; for NaN `logits`, -1, or None if the classes are not integers.
     """
     require_single(model, Classifier | Regressor, "model", "jgw.nn.fit")
     scores = _predict(model, _checked(model, signal))

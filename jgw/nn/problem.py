@@ -3,34 +3,34 @@
 import dataclasses
 import math
 from collections.abc import Callable, Hashable, Sequence
-from typing import NamedTuple, Self
+from typing import Self
 
 import flax.linen as linen
 import jax
 import numpy as np
 import optax
 
-from jgw import tables
-from jgw._core.arrays import for_device, items, real
+from jgw._core.arrays import items
 from jgw._core.checks import whole
-from jgw._core.labels import locate
 from jgw._core.pytree import PyTree, static
 from jgw._core.types import Arrays, Data
 from jgw.graph import Graph
 from jgw.graph.core import require_graph
+from jgw.nn import examples
 from jgw.nn.cleaning import Cleaning, measure
 from jgw.nn.model import Scaling, number
 from jgw.nn.network import GraphCNN
-from jgw.nn.objective import Loss
 from jgw.nn.pooling import Hierarchy, hierarchy
-from jgw.nn.targets import as_values, classes_of, is_regression, scaling_of, without_codes
+from jgw.nn.targets import classes_of, is_regression, scaling_of, without_codes
 from jgw.wavelets import Wavelets
 
 __all__ = ["Problem", "prepare"]
 
 BATCH_SIZE = 100
+DENSE_PER_WEIGHT = 100  # vertices for each weight of a filter, up to which a basis is faster
 EPOCHS, MIN_STEPS = 10, 300  # by default, whichever is more
 
+Loss = Callable[[jax.Array, jax.Array], jax.Array]
 Optimizer = Callable[[optax.Schedule], optax.GradientTransformation]
 
 
@@ -46,6 +46,7 @@ class Problem(PyTree):
     cleaning: Cleaning
     scaling: Scaling | None  # None for classes
     names: tuple[Hashable, ...] = static()  # of the classes, or of the targets' columns
+    n_logits: int = static()  # which a network may have more of than there are classes
     network: linen.Module = static()
     optimizer: Optimizer = static()
     loss: Loss | None = static()
@@ -142,9 +143,9 @@ def prepare(
     _check_options(network, loss, optimizer, validation, patience)
     ready = isinstance(graph, Hierarchy | Wavelets)
     names = range(graph.n_vertices) if ready else require_graph(graph).names  # type: ignore[arg-type]
-    given = _read(names, signals, targets)
+    given = examples.read(names, signals, targets)
     regress = is_regression(given.targets, task, loss is not None)
-    x, y, columns = _usable(given, regress)
+    x, y, columns = given = examples.usable(given, regress)
     cleaning, mean, scale = measure(x)
 
     on_vertices = regress and y.ndim > 1 and y.shape[-1] == len(names)
@@ -152,47 +153,32 @@ def prepare(
     if network is None:
         network = GraphCNN.on_vertices() if on_vertices else GraphCNN()
     if isinstance(network, GraphCNN):
-        on_vertices &= network.ends_on_vertices
-        n_outputs = len(classes) or y[0].size // (len(names) if on_vertices else 1)
-        network = network.clone(n_classes=network.n_classes or n_outputs)
-    levels = graph if ready else _default_hierarchy(graph, network, seed)  # type: ignore[arg-type]
-    sample = jax.ShapeDtypeStruct((2, mean.size, x.shape[-1]), x.dtype)
+        n_outputs = len(classes) or y[0].size // (len(names) if network.ends_on_vertices else 1)
+        network = network.clone(n_classes=network.n_classes or max(n_outputs, 1))
+    levels: Arrays = graph if ready else _default_hierarchy(graph, network, seed)  # type: ignore[arg-type]
+    sample = jax.ShapeDtypeStruct((1, mean.size, x.shape[-1]), x.dtype)
     shape = jax.eval_shape(network.init_with_output, jax.random.key(0), levels, sample)[0].shape
     _check_outputs(shape[1:], y.shape[1:], classes)
     classes = range(shape[-1]) if isinstance(classes, range) else classes
 
-    def placed(x: np.ndarray, y: np.ndarray) -> tuple[jax.Array, jax.Array]:
+    def cleaned(x: np.ndarray, y: np.ndarray, _: object) -> tuple[np.ndarray, np.ndarray]:
         y = without_codes(y, on_vertices).astype(x.dtype) if regress else number(items(y), classes)
-        return jax.device_put((np.where(np.isnan(x), cleaning.usual, x), y))
+        return np.where(np.isnan(x), cleaning.usual, x), y
 
-    training, held_out = placed(x, y), None
+    (x, y), held_out = cleaned(*given), None
     if validation is not None:
-        held_out = placed(*_like(_usable(_read(names, *validation), regress), x, y, columns))
-    scaling = scaling_of(np.asarray(training[1]), on_vertices) if regress else None
+        held = examples.usable(examples.read(names, *validation), regress)
+        held_out = cleaned(*examples.like(held, given))
+    scaling = scaling_of(y, on_vertices) if regress else None
     if scaling and isinstance(network, GraphCNN):  # spares it learning each vertex's bias
         scaling = scaling._replace(centre=scaling.usual)
     batch_size = min(whole(batch_size, "batch_size", 1), len(x))
     if epochs is None:
         epochs = max(EPOCHS, -(-MIN_STEPS // (len(x) // batch_size)))
-    return Problem(
-        levels,  # type: ignore[arg-type]
-        *training,
-        held_out,
-        *jax.device_put((mean, scale, cleaning, scaling)),
-        names=tuple(columns if regress else classes),
-        network=network,
-        optimizer=optimizer,
-        loss=loss,
-        epochs=whole(epochs, "epochs", 1),
-        patience=None if patience is None else whole(patience, "patience", 1),
-        batch_size=batch_size,
-    )
-
-
-class _Examples(NamedTuple):
-    signals: np.ndarray
-    targets: np.ndarray
-    columns: Sequence[Hashable]  # of the targets, if they were a table
+    arrays: tuple = jax.device_put((x, y, held_out, mean, scale, cleaning, scaling))
+    structure: tuple = tuple(classes or columns), shape[-1] if classes else 0, network, optimizer
+    run: tuple = loss, whole(epochs, "epochs", 1), patience, batch_size
+    return Problem(levels, *arrays, *structure, *run)
 
 
 def _check_options(
@@ -204,10 +190,11 @@ def _check_options(
         raise TypeError(f"loss is {loss!r}, but must be a function, such as optax.huber_loss.")
     if not callable(optimizer):
         raise TypeError("optimizer must be a function of the learning rate, such as optax.adam.")
-    if validation is None:
-        if patience is not None:
-            raise ValueError("patience needs validation=(signals, targets), to score the epochs.")
-    elif not isinstance(validation, tuple | list) or len(validation) != 2:
+    if patience is not None and whole(patience, "patience", 1) and validation is None:
+        raise ValueError("patience needs validation=(signals, targets), to score the epochs.")
+    if validation is not None and not (
+        isinstance(validation, tuple | list) and len(validation) == 2
+    ):
         raise TypeError("validation must be a pair, (signals, targets).")
 
 
@@ -228,53 +215,11 @@ def _check_outputs(shape: tuple, wanted: tuple, classes: Sequence[Hashable]) -> 
 def _default_hierarchy(graph: Graph, network: linen.Module, seed: int) -> Hierarchy:
     """Pool hard enough to leave the dense layers some 64 vertices; a step keeps about a quarter."""
     network = network if isinstance(network, GraphCNN) else GraphCNN()
+    if network.ends_on_vertices and "C" not in network.layers:
+        return hierarchy(
+            graph, 1, dense=graph.n_vertices <= DENSE_PER_WEIGHT * network.n_weights, seed=seed
+        )
     n_levels = max(network.n_levels, 1)
     steps = max(1, round(math.log(graph.n_vertices / 64, 4) / n_levels))
     dense = True if "C" in network.layers else None
     return hierarchy(graph, n_levels, steps=steps, dense=dense, seed=seed)
-
-
-def _read(names: Sequence[Hashable], signals: Data, targets: Data) -> _Examples:
-    x = for_device(real(tables.by_columns(names, signals, "signals"), "signals"), "signals")
-    if x.ndim not in (2, 3) or x.size == 0:
-        raise ValueError(
-            f"signals has shape {x.shape}, but must be (n_signals, n_vertices) or "
-            "(n_signals, n_maps, n_vertices), and not empty."
-        )
-    if np.isinf(x).any():
-        raise ValueError("signals holds an infinity; mark a missing value with NaN.")
-    y, columns = tables.paired(signals, targets, "targets", names)
-    if y.shape[:1] != x.shape[:1]:
-        raise ValueError(f"targets has shape {y.shape}, but must have {len(x)}, one per signal.")
-    if y.ndim > 1 and y.dtype.kind != "f" and not hasattr(targets, "shape") and not columns:
-        y = np.fromiter(items(y), object, len(y))  # tuples, which are classes
-    return _Examples(x, y, columns)
-
-
-def _usable(examples: _Examples, regress: bool) -> _Examples:
-    """Without the signals that have no value, or no value among their targets."""
-    x, y, columns = examples
-    y = as_values(y, x.shape[-1]) if regress else y
-    empty = np.isnan(x).reshape(len(x), -1).all(axis=1)
-    if regress:
-        empty |= np.isnan(y).reshape(len(y), -1).all(axis=1)
-    elif y.ndim > 1:
-        raise ValueError(f"targets has shape {y.shape}, but classes must be one per signal.")
-    if empty.all():
-        raise ValueError("each signal, or else its targets, is NaN throughout.")
-    return _Examples(x[~empty], y[~empty], columns) if empty.any() else _Examples(x, y, columns)
-
-
-def _like(validation: _Examples, x: np.ndarray, y: np.ndarray, columns: Sequence) -> tuple:
-    """The validation data, laid out as the training data is."""
-    signals, targets, own = validation
-    if own and columns:
-        if set(own) != set(columns):
-            raise ValueError(f"validation has targets {list(own)}, not {list(columns)}.")
-        targets = targets[..., locate(columns, own)]
-    for name, theirs, ours in ("signals", signals, x), ("targets", targets, y):
-        if theirs.shape[1:] != ours.shape[1:]:
-            raise ValueError(
-                f"validation has {name} of shape {theirs.shape[1:]}, not {ours.shape[1:]}."
-            )
-    return signals, targets

@@ -1,30 +1,30 @@
 """The pure half of a fit: the training loop."""
 
 import os
+from collections.abc import Mapping
 from functools import partial
 from typing import NamedTuple
 
 import jax
-import jax.numpy as jnp
 import optax
 from jax.sharding import Mesh
 
 from jgw._core import sharding
 from jgw._core.checks import is_traced, random_key, require_single, scalar
-from jgw._core.classes import likeliest
 from jgw._core.progress import progress_bar
 from jgw._core.types import Arrays, Scalar
 from jgw.nn import checkpoint as checkpoints
-from jgw.nn.model import Classifier, Regressor, Report, Trained, as_input, outputs
-from jgw.nn.objective import Objective
+from jgw.nn.model import Classifier, Regressor, Report, as_input
+from jgw.nn.objective import Objective, objective_of
 from jgw.nn.problem import Problem
+from jgw.nn.scoring import blank_report, record, stopped
 
 __all__ = ["train"]
 
 LEARNING_RATE = 6e-3
 SMOOTHING = 0.1
-SETTLED = 0.02  # of the first loss: a last epoch that gains less has converged
-BEYOND_CHANCE = 0.03  # of the loss of a guess that ignores the signal, which noise alone can gain
+
+_SHARED = "hierarchy", "mean", "scale", "network", "cleaning"  # fields of a problem and its model
 
 
 class _Settings(NamedTuple):
@@ -77,13 +77,12 @@ def train(
 
     state = _start(problem, settings)
     if checkpoint is not None:
-        numbers = (learning_rate, smoothing, seed, *_marks(problem, settings))
-        run = checkpoints.fingerprint(problem, state.optimizer, numbers)
+        run = checkpoints.fingerprint(problem, state.optimizer, (learning_rate, smoothing, seed))
         problem, state = checkpoints.resume(checkpoint, run, problem, state)
     done = int(state.report.iterations) // problem.steps_per_epoch
     with progress_bar(problem.epochs - done, "training", progress) as bar:
         for _ in range(done, problem.epochs):
-            if problem.patience and _stopped(problem, state.report):
+            if problem.patience and stopped(problem, state.report):
                 break
             state = _epoch(problem, settings, state, mesh)
             if checkpoint is not None:
@@ -104,42 +103,19 @@ def _model(problem: Problem, state: _State) -> Classifier | Regressor:
     params = state.params
     if state.best is not None:
         params = optax.tree.where(state.report.best_epoch < 0, params, state.best)
-    parts = problem.hierarchy, params, problem.mean, problem.scale, state.report, problem.network
+    shared = {name: getattr(problem, name) for name in _SHARED}
+    shared |= {"params": params, "report": state.report}
     if problem.scaling is not None:
-        return Regressor(*parts, problem.cleaning, problem.names, scaling=problem.scaling)
+        return Regressor(**shared, scaling=problem.scaling, columns=problem.names)
     names = problem.names
     numbered = names == tuple(range(len(names))) and type(names[0]) is int
-    return Classifier(*parts, problem.cleaning, () if numbered else names)
-
-
-def _objective(problem: Problem, settings: _Settings) -> Objective:
-    return Objective(problem.scaling, settings.smoothing, len(problem.names), problem.loss)
-
-
-def _guess(problem: Problem, objective: Objective, targets: jax.Array) -> jax.Array:
-    return objective.guess(problem.targets, len(targets), problem.signals.dtype)
-
-
-def _marks(problem: Problem, settings: _Settings) -> list[str]:
-    """What tells a checkpoint's loss and patience from others. A loss goes by a value of it."""
-    marks = [f"patience={problem.patience}"] if problem.patience else []
-    if problem.loss is not None:
-        objective = _objective(problem, settings)
-        guess = _guess(problem, objective, problem.targets)
-        probe = guess + jnp.linspace(0, 1, guess.size).reshape(guess.shape)
-        marks.append(f"{objective.mean(probe, problem.targets):.3g}")
-    return marks
+    return Classifier(**shared, classes=() if numbered else names)
 
 
 def _optimizer(problem: Problem, settings: _Settings) -> optax.GradientTransformation:
     steps = problem.epochs * problem.steps_per_epoch
     shape = optax.warmup_cosine_decay_schedule(0, 1, steps // 10, steps)
     return problem.optimizer(lambda step: settings.learning_rate * shape(step))
-
-
-def _stopped(problem: Problem, report: Report) -> jax.Array:
-    waited = report.iterations // problem.steps_per_epoch - 1 - report.best_epoch
-    return waited >= (problem.patience or problem.epochs + 1)
 
 
 @partial(jax.jit, static_argnames="mesh")
@@ -149,7 +125,7 @@ def _train(problem: Problem, settings: _Settings, mesh: Mesh | None) -> _State:
     def run(problem: Problem, settings: _Settings) -> _State:
         def unfinished(state: _State) -> jax.Array:
             more = state.report.iterations < problem.epochs * problem.steps_per_epoch
-            return more & ~_stopped(problem, state.report)
+            return more & ~stopped(problem, state.report)
 
         epoch = partial(_epoch, problem, settings, mesh=mesh)
         return jax.lax.while_loop(unfinished, epoch, sharding.alike(_start(problem, settings)))
@@ -161,13 +137,12 @@ def _train(problem: Problem, settings: _Settings, mesh: Mesh | None) -> _State:
 def _start(problem: Problem, settings: _Settings) -> _State:
     sample = problem.signals[0].reshape(1, -1, problem.signals.shape[-1])
     params = problem.network.init(jax.random.fold_in(settings.key, 0), problem.hierarchy, sample)
-    blank = jnp.full(problem.epochs, jnp.nan, sample.dtype)
-    report = Report(blank[0], jnp.int32(0), jnp.bool(False), blank, blank, blank, jnp.int32(-1))
+    report = blank_report(problem)
     moments = _optimizer(problem, settings).init(_split(params)[0])
     return _State(params, moments, report, None if problem.validation is None else params)
 
 
-def _split(params: dict) -> tuple[dict, dict]:
+def _split(params: Mapping) -> tuple[dict, dict]:
     """A network's weights, and the rest of its variables: its state."""
     rest = {name: part for name, part in params.items() if name != "params"}
     return {"params": params.get("params", {})}, rest
@@ -176,10 +151,9 @@ def _split(params: dict) -> tuple[dict, dict]:
 @partial(jax.jit, static_argnames="mesh")
 def _epoch(problem: Problem, settings: _Settings, state: _State, mesh: Mesh | None) -> _State:
     optimizer, model = _optimizer(problem, settings), _model(problem, state)
-    objective, targets = _objective(problem, settings), problem.targets
-    per_batch = objective.known(targets).mean(dtype=model.mean.dtype) * targets[0].size
-    per_batch *= problem.batch_size
-    unit = objective.unit(_guess(problem, objective, targets), targets)
+    objective, targets = objective_of(problem, settings.smoothing), problem.targets
+    per_batch = objective.count(targets) / len(targets) * problem.batch_size
+    unit = objective.unit(targets)
 
     def total(params: dict, hierarchy: Arrays, objective: Objective, batch: tuple) -> tuple:
         maps, targets, keys = batch
@@ -210,44 +184,8 @@ def _epoch(problem: Problem, settings: _Settings, state: _State, mesh: Mesh | No
     batches = rows, jax.random.split(dropout, shape)
     (params, moments), losses = jax.lax.scan(step, (state.params, state.optimizer), batches)
 
-    report = _record(problem, objective, model.replace(params=params), losses.mean(), epoch)
-    best = state.best and optax.tree.where(report.best_epoch == epoch, params, state.best)
+    report = record(problem, objective, model.replace(params=params), losses.mean())
+    best = state.best
+    if best is not None:
+        best = optax.tree.where(report.best_epoch == epoch, params, best)
     return _State(params, moments, report, best)
-
-
-def _record(
-    problem: Problem, objective: Objective, model: Trained, loss: jax.Array, epoch: jax.Array
-) -> Report:
-    """The report after one more epoch, whose mean loss was ``loss``."""
-
-    def beats_a_guess(loss: jax.Array, targets: jax.Array) -> jax.Array:
-        chance = objective.mean(_guess(problem, objective, targets), targets)
-        return loss < chance - BEYOND_CHANCE * abs(chance)
-
-    loss, report = loss.astype(model.report.loss.dtype), model.report
-    losses = report.losses.at[epoch].set(loss)
-    settled = (loss < losses[0]) & (abs(losses[epoch - 1] - loss) < SETTLED * abs(losses[0]))
-    learned = beats_a_guess(loss, problem.targets)
-    iterations = report.iterations + problem.steps_per_epoch
-    report = report._replace(loss=loss, iterations=iterations, losses=losses, best_epoch=epoch)
-    if problem.validation is None:
-        return report._replace(converged=settled & learned)
-
-    signals, targets = problem.validation
-    out, accuracies = outputs(model, signals), report.accuracies
-    scores = report.validation_losses.at[epoch].set(objective.mean(out, targets).astype(loss.dtype))
-    if problem.scaling is None:
-        accuracies = accuracies.at[epoch].set((likeliest(out) == targets).mean(dtype=loss.dtype))
-    ranked = scores
-    if by_accuracy := problem.scaling is None and problem.loss is None:
-        ranked = jnp.where(accuracies == jnp.nanmax(accuracies), scores, jnp.nan)
-    best = jnp.nanargmin(ranked).astype(epoch.dtype)  # -1 if all are NaN
-    if by_accuracy:
-        commonest = jnp.bincount(targets, length=len(problem.names)).max()
-        learned &= (jnp.round(accuracies[best] * len(targets)) > commonest) | (
-            accuracies[best] == 1
-        )
-    else:
-        learned &= beats_a_guess(scores[best], targets)
-    report = report._replace(accuracies=accuracies, validation_losses=scores, best_epoch=best)
-    return report._replace(converged=(settled | _stopped(problem, report)) & learned)
