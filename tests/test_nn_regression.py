@@ -275,4 +275,4 @@ def test_half_an_hour_ahead_the_default_beats_persistence_and_ridge():
     ridge = traffic.tuned(traffic.own_ridge, traffic.PENALTIES, x, y, new)
     guesses = nn.predict(nn.fit(graph, x, y), new), ridge, new[:, -1]
     ours, *rivals = (np.mean((guess - truth) ** 2) for guess in guesses)
-    assert ours < 0.9 * min(rivals)
+    assert ours < 0.85 * min(rivals)

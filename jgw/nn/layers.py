@@ -13,7 +13,7 @@ from jgw.spectral import Basis
 from jgw.spectral.filters import Domain, require_domain
 from jgw.tables import as_signal
 
-__all__ = ["ChebConv", "SpectralConv", "VertexDense"]
+__all__ = ["ChebConv", "GlobalMix", "SpectralConv", "VertexDense"]
 
 
 class SpectralConv(linen.Module):
@@ -98,6 +98,7 @@ class VertexDense(linen.Module):
     """A dense layer that all vertices share. Each has a bias of its own, which tells them apart."""
 
     features: int
+    use_bias: bool = True
     precision: PrecisionLike = None
 
     @linen.compact
@@ -106,9 +107,27 @@ class VertexDense(linen.Module):
         *_, n_maps, n_vertices = maps.shape
         start = linen.initializers.lecun_normal()
         kernel = self.param("kernel", start, (n_maps, self.features), maps.dtype)
-        bias = self.param("bias", linen.initializers.zeros, (self.features, n_vertices), maps.dtype)
         y = jnp.einsum("io,...in->...on", kernel.astype(maps.dtype), maps, precision=self.precision)
+        if not self.use_bias:
+            return y
+        bias = self.param("bias", linen.initializers.zeros, (self.features, n_vertices), y.dtype)
         return y + jax.lax.broadcast_to_rank(bias.astype(y.dtype), y.ndim)
+
+
+class GlobalMix(linen.Module):
+    """A matrix of low rank on the vertices, for what no edge joins. It starts at zero."""
+
+    rank: int
+    precision: PrecisionLike = None
+
+    @linen.compact
+    def __call__(self, maps: jax.Array) -> jax.Array:
+        """``(..., n_vertices) -> (..., n_vertices)``."""
+        n, dtype = maps.shape[-1], maps.dtype
+        into = self.param("into", linen.initializers.normal(1.0), (n, self.rank), dtype)
+        back = self.param("back", linen.initializers.zeros, (self.rank, n), dtype)
+        sums = jnp.dot(maps, into.astype(dtype), precision=self.precision) / n**0.5
+        return jnp.dot(sums, back.astype(dtype), precision=self.precision)
 
 
 def _as_maps(domain: Domain, signal: ArrayLike, pooling: Pooling | None) -> jax.Array:

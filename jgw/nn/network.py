@@ -10,13 +10,13 @@ from flax.typing import PrecisionLike
 
 from jgw._core.checks import require, scalar, whole
 from jgw._core.types import ArrayLike, Arrays
-from jgw.nn.layers import ChebConv, SpectralConv, VertexDense
+from jgw.nn.layers import ChebConv, GlobalMix, SpectralConv, VertexDense
 from jgw.nn.pooling import Hierarchy, max_pool, mean_pool
 from jgw.tables import as_signal
 
 __all__ = ["GraphCNN"]
 
-_GRAMMAR = re.compile(r"([CTV][1-9]\d* |[PMRB] )*(F[1-9]\d* |[RDB] )*F|([CTV][1-9]\d* |[RBD] )*V")
+_GRAMMAR = re.compile(r"([CTV][1-9]\d* |[PMRB] )*(F[1-9]\d* |[RDB] )*F|([CTVG][1-9]\d* |[RBD] )*V")
 MOMENTUM = 0.9  # of batch normalisation's averages, which must settle within a run of 300 steps
 
 
@@ -28,11 +28,13 @@ class GraphCNN(linen.Module):
     - ``C20``, ``T20``: a `SpectralConv` or a `ChebConv` with 20 output maps.
     - ``P``, ``M``: `mean_pool` or `max_pool` to the next level of the hierarchy.
     - ``V32``: a dense layer to 32 maps that all vertices share, each with a bias of its own.
+    - ``G8``: one more map, from 8 sums over all vertices of the input, with dropout on those.
     - ``R``: a rectifier. ``B``: batch normalisation. ``D``: dropout, after any pooling.
     - ``F256``: a dense layer of 256 units, on all vertices together.
 
     A plain ``F`` ends the list, and gives the outputs for a whole signal. In a list with no pooling
-    and no ``F``, a plain ``V`` gives them at each vertex, from the last maps and the input.
+    and no ``F``, a plain ``V`` gives them at each vertex, from the last maps, the input and
+    any ``G``, which only such a list takes.
 
     Attributes:
         layers: the architecture.
@@ -61,7 +63,7 @@ class GraphCNN(linen.Module):
     @classmethod
     def on_vertices(cls, **changes: Arrays) -> "GraphCNN":
         """The default for targets on vertices, which keeps the graph's resolution."""
-        return cls("V32 R T32 R V32 R V", n_weights=8).clone(**changes)
+        return cls("V32 R T32 R G8 V32 R V", n_weights=8, dropout=0.5).clone(**changes)
 
     @property
     def ends_on_vertices(self) -> bool:
@@ -95,6 +97,11 @@ class GraphCNN(linen.Module):
             elif word in "PM":
                 x = (mean_pool if word == "P" else max_pool)(hierarchy.poolings[level], x)
                 level += 1
+            elif word[0] == "G":
+                one = VertexDense(1, use_bias=False, precision=self.precision)(signal)
+                one = self._pointwise("D", one, keys, len(words), axis=-2)
+                one = GlobalMix(self._units(word), self.precision)(one)
+                x, signal = (jnp.concatenate([maps, one], axis=-2) for maps in (x, signal))
             elif word[0] == "V":
                 x = x if word[1:] else jnp.concatenate([x, signal], axis=-2)
                 x = VertexDense(self._units(word), precision=self.precision)(x)
@@ -133,7 +140,7 @@ class GraphCNN(linen.Module):
             raise ValueError(
                 f"layers is {self.layers!r}, but must be like 'C20 P C50 P R F': any of C<maps>, "
                 "T<maps>, V<maps>, P, M, R and B, then any of F<units>, R, B and D, and a final "
-                "F. Or, with no P, M or F, a final V."
+                "F. Or, with no P, M or F but any G<rank>, a final V."
             )
         return self.layers.split()
 

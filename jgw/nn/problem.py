@@ -27,7 +27,6 @@ from jgw.wavelets import Wavelets
 __all__ = ["Problem", "prepare"]
 
 BATCH_SIZE = 100
-DENSE_PER_WEIGHT = 100  # vertices for each weight of a filter, up to which a basis is faster
 EPOCHS, MIN_STEPS = 10, 300  # by default, whichever is more
 
 Loss = Callable[[jax.Array, jax.Array], jax.Array]
@@ -215,11 +214,8 @@ def _check_outputs(shape: tuple, wanted: tuple, classes: Sequence[Hashable]) -> 
 def _default_hierarchy(graph: Graph, network: linen.Module, seed: int) -> Hierarchy:
     """Pool hard enough to leave the dense layers some 64 vertices; a step keeps about a quarter."""
     network = network if isinstance(network, GraphCNN) else GraphCNN()
-    if network.ends_on_vertices and "C" not in network.layers:
-        return hierarchy(
-            graph, 1, dense=graph.n_vertices <= DENSE_PER_WEIGHT * network.n_weights, seed=seed
-        )
     n_levels = max(network.n_levels, 1)
     steps = max(1, round(math.log(graph.n_vertices / 64, 4) / n_levels))
     dense = True if "C" in network.layers else None
+    steps = 1 if network.ends_on_vertices else steps
     return hierarchy(graph, n_levels, steps=steps, dense=dense, seed=seed)

@@ -20,7 +20,7 @@ def classifier_case():
 
 
 def regressor_case():
-    network = nn.GraphCNN("V2 B T2 V", n_weights=3, precision="highest")
+    network = nn.GraphCNN("V2 B T2 G2 V", n_weights=3, precision="highest")
     return nn.predict, nn.fit(GRAPH, MAPS, MAPS[::-1], network=network, epochs=1), MAPS[0]
 
 
