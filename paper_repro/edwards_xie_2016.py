@@ -17,15 +17,17 @@ import jgw
 from paper_repro import henaff, mnist, report
 
 GRIDS = {"regular": 0, "irregular": 84}  # vertices removed
-RUNS = {  # network, options of the hierarchy, epochs
-    "paper": (jgw.nn.GraphCNN.paper(knots="rank"), {}, 8),
-    "henaff": (henaff.Network(), {}, 8),
-    "default": (jgw.nn.GraphCNN(), {"beta": 0.2, "band": 0.5}, 10),
-}
+PAPERS = {"paper": jgw.nn.GraphCNN.paper(knots="rank"), "henaff": henaff.Network()}
+RUNS = [*PAPERS, "default"]
+EPOCHS = 8  # of the paper's network
 
 
 def accuracy_per_epoch(args):
-    """Train each network on each grid. Nothing is chosen on the signals that are scored."""
+    """Train each network on each grid. Nothing is chosen on the signals that are scored.
+
+    The paper's network gets them as ``validation`` for its curve, and its last epoch is reported.
+    The default is `jgw.nn.fit` with no options.
+    """
     images, labels = mnist.load("train")
     scored = mnist.load("t10k")
     if args.validate:
@@ -40,18 +42,21 @@ def accuracy_per_epoch(args):
     for grid in args.grids[-1:] if args.quick else args.grids:
         graph, pixels = mnist.grid(GRIDS[grid], args.seed)
         for run in args.runs:
-            network, options, epochs = RUNS[run]
             start, busy = time.perf_counter(), time.process_time()
-            model = jgw.nn.fit(
-                jgw.nn.hierarchy(graph, seed=args.seed, **options),
-                images[:, pixels],
-                labels,
-                network=network,
-                epochs=2 if args.quick else args.epochs or epochs,
-                validation=(scored[0][:, pixels], scored[1]),
-                seed=args.seed,
-            )
-            curve = 100 * np.asarray(model.report.accuracies, float)
+            epochs, held_out = 2 if args.quick else args.epochs, (scored[0][:, pixels], scored[1])
+            if run in PAPERS:
+                levels = jgw.nn.hierarchy(graph, seed=args.seed)
+                options = {
+                    "network": PAPERS[run],
+                    "validation": held_out,
+                    "epochs": epochs or EPOCHS,
+                }
+                model = jgw.nn.fit(levels, images[:, pixels], labels, seed=args.seed, **options)
+                curve = 100 * np.asarray(model.report.accuracies, float)
+            else:
+                model = jgw.nn.fit(graph, images[:, pixels], labels, epochs=epochs, seed=args.seed)
+                curve = np.full(len(model.report.losses), np.nan)
+                curve[-1] = 100 * jgw.nn.accuracy(model, *held_out)
             curves[f"{run}, {grid}"] = pd.Series(curve, 1 + np.arange(len(curve)))
             rows[run, grid] = {
                 "epochs": len(curve),
