@@ -170,4 +170,5 @@ def _decode(node: object, arrays: dict[str, np.ndarray], builder: Callable) -> A
             return list(map(decode, content))
         case "tuple":
             return tuple(map(decode, content))
-    return builder(tag)(**{key: decode(item) for key, item in content.items()})
+    build = getattr(kind := builder(tag), "from_saved", kind)
+    return build(**{key: decode(item) for key, item in content.items()})

@@ -26,6 +26,7 @@ __all__ = [
     "block_size",
     "map_blocks",
     "row_by_row",
+    "sum_over_signals",
     "transposed",
 ]
 
@@ -57,6 +58,35 @@ def along_vertices(
     n = signal.shape[-1]
     spec = _Map(kernel, adjoint or _Transposed(kernel, n), structure, n if n_out is None else n_out)
     return _primitive.bind(signal, *leaves, spec=spec)
+
+
+def sum_over_signals(
+    kernel: Kernel, operands: Arrays, signal: jax.Array, like: jax.Array
+) -> jax.Array:
+    """The sum of ``kernel(operands, x)`` over blocks ``(n, block)`` of signals ``(..., n)``.
+
+    The kernel sums over its columns, to which zeros add nothing, and gives an array ``like``.
+    """
+    n = signal.shape[-1]
+    rows, size = signal.reshape(-1, n), block_size(n)
+
+    def in_blocks(size: int, rows: jax.Array) -> jax.Array:
+        n_blocks = -(-len(rows) // size)
+        if n_blocks == 1:
+            return kernel(operands, rows.T)
+        blocks = jnp.pad(rows, ((0, -len(rows) % n_blocks), (0, 0))).reshape(n_blocks, -1, n)
+        return jax.lax.scan(
+            lambda total, x: (total + kernel(operands, x.T), None), jnp.zeros_like(like), blocks
+        )[0]
+
+    if signal.size == 0:
+        return jnp.zeros_like(like)
+    work = n + max(leaf.size for leaf in jax.tree.leaves(operands))
+    return platforms.choose(
+        rows,
+        cpu=partial(in_blocks, size),
+        accelerator=partial(in_blocks, accelerator_rows(size, work)),
+    )
 
 
 def map_blocks(function: Callable[..., T], *arrays: jax.Array, size: int, work: int) -> T:

@@ -16,7 +16,7 @@ import scipy.sparse as sp
 
 from jgw._core.pytree import PyTree, static
 
-__all__ = ["Matrix", "by_rows", "matrix", "product", "take", "transpose"]
+__all__ = ["Matrix", "by_rows", "matrix", "outer", "placed", "product", "take", "transpose"]
 
 IN_BOUNDS: dict[str, Any] = {"mode": "promise_in_bounds", "wrap_negative_indices": False}
 
@@ -34,20 +34,24 @@ class Matrix(PyTree):
     shape: tuple[int, int] = static()
 
     def to_scipy(self) -> sp.csr_array:
-        """The same matrix on the host."""
+        """The same matrix on the host, with the zeros that it stores but not its padding."""
         rows = np.broadcast_to(self.rows, self.columns.shape).ravel()
-        out = sp.csr_array((np.ravel(self.weights), (rows, np.ravel(self.columns))), self.shape)
-        out.eliminate_zeros()
-        return out
+        return sp.csr_array((np.ravel(self.weights), (rows, np.ravel(self.columns))), self.shape)
 
 
 def matrix(host: sp.sparray | np.ndarray) -> Matrix:
     """Lay a SciPy sparse or dense matrix out for `product`. Runs on the host."""
-    entries = sp.csr_array(host).tocoo()
-    pieces = cut((entries.row, entries.col, entries.data), best_width([entries.row]), 1)
-    rows, columns, weights, _ = pieces
+    return placed(sp.csr_array(host))[0]
+
+
+def placed(host: sp.csr_array) -> tuple[Matrix, tuple[np.ndarray, np.ndarray]]:
+    """`matrix`, and the index in its ``weights`` of each entry of ``host.data``."""
+    entries = host.tocoo()
+    width = best_width([entries.row])
+    rows, columns, weights, place = cut((entries.row, entries.col, entries.data), width, 1)
     shape = (int(entries.shape[0]), int(entries.shape[1]))
-    return Matrix(jax.device_put(rows), jax.device_put(columns.T), jax.device_put(weights.T), shape)
+    a = Matrix(jax.device_put(rows), jax.device_put(columns.T), jax.device_put(weights.T), shape)
+    return a, (place % width, place // width)
 
 
 def by_rows(columns: jax.Array, weights: jax.Array, n_columns: int) -> Matrix:
@@ -77,6 +81,12 @@ def product(a: Matrix, x: jax.Array) -> jax.Array:
     chex.assert_shape(x, (a.shape[1], None))
     zeros = jnp.zeros_like(x, shape=(a.shape[0], x.shape[1]))
     return add_pieces(zeros, a.rows, a.columns.T, a.weights.T, x)
+
+
+def outer(a: Matrix, y: jax.Array, x: jax.Array) -> jax.Array:
+    """``y xᵀ`` at the entries of ``a`` and their padding: the gradient of ``⟨y, a x⟩``."""
+    at_rows = take(y, a.rows)
+    return jnp.stack([(at_rows * take(x, columns)).sum(axis=1) for columns in a.columns])
 
 
 def take(x: jax.Array, index: jax.Array | np.ndarray) -> jax.Array:

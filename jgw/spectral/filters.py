@@ -11,7 +11,7 @@ import numpy as np
 from jgw._core.checks import is_traced, require_single
 from jgw._core.types import ArrayLike
 from jgw.spectral import polynomials
-from jgw.spectral.drift import drift
+from jgw.spectral.drift import drift, slope
 from jgw.spectral.fourier import Basis, gft, igft
 from jgw.spectral.polynomials import Chebyshev
 from jgw.spectral.series import (
@@ -20,8 +20,10 @@ from jgw.spectral.series import (
     Series,
     at_nodes,
     fitted,
+    is_slope,
     of_order,
     order_for,
+    steepened,
 )
 from jgw.tables import as_floats, as_signal
 
@@ -57,7 +59,8 @@ def filter(domain: Domain, signal: ArrayLike, response: Response) -> jax.Array:
     signal = as_signal(signal, domain.n_vertices)
     if isinstance(domain, Basis):
         return _in_basis(domain, sampled, signal)
-    return _split(domain, _checked_series(domain, response, sampled), signal)
+    domain, sampled, slopes = _moving(domain, response, sampled)
+    return _split(domain, _checked_series(domain, response, sampled, slopes), signal)
 
 
 def analysis(domain: Domain, signal: ArrayLike, bank: Response) -> jax.Array:
@@ -69,7 +72,8 @@ def analysis(domain: Domain, signal: ArrayLike, bank: Response) -> jax.Array:
     signal = as_signal(signal, domain.n_vertices)
     if isinstance(domain, Basis):
         return _in_basis(domain, sampled, signal)
-    return _split(domain, _checked_series(domain, bank, sampled), signal)
+    domain, sampled, slopes = _moving(domain, bank, sampled)
+    return _split(domain, _checked_series(domain, bank, sampled, slopes), signal)
 
 
 def synthesis(domain: Domain, coeffs: ArrayLike, bank: Response) -> jax.Array:
@@ -95,10 +99,11 @@ def synthesis(domain: Domain, coeffs: ArrayLike, bank: Response) -> jax.Array:
         )
     if isinstance(domain, Basis):
         return _out_of_basis(domain, sampled, coeffs)
+    domain, sampled, slopes = _moving(domain, bank, sampled)
     if domain.order is not None:
-        series = _checked_series(domain, bank, sampled)
-        return _merge_and_undo(domain, series, coeffs, INVERSE_ORDERS * domain.order)
-    dual = _fitted_dual(sampled, _drift(domain, bank, sampled))
+        series = _checked_series(domain, bank, sampled, slopes)
+        return _merge_and_undo(domain, series, sampled, slopes, coeffs)
+    dual = _fitted_dual(sampled, _drift(domain, bank, sampled), slopes)
     _require_resolved(dual, domain, "the bank or its inverse", "add bands where it passes little")
     return _merge(domain, dual, coeffs)
 
@@ -137,7 +142,10 @@ def _evaluate(values: jax.Array, response: Response) -> jax.Array:
 
 def _sample(domain: Domain, response: Response, ndim: int) -> jax.Array:
     """The response at ``domain.values``, checked as far as its values are known."""
-    sampled = _evaluate(require_domain(domain).values, response)
+    values = require_domain(domain).values
+    if isinstance(domain, Chebyshev) and is_traced(values):
+        values = jax.lax.stop_gradient(values)  # `_moving` decides how they move
+    sampled = _evaluate(values, response)
     if sampled.ndim != ndim:
         raise ValueError(
             f"the response has shape {sampled.shape}; filter takes one that gives (k,), and "
@@ -152,7 +160,23 @@ def _finite(sampled: jax.Array) -> jax.Array:
     return sampled
 
 
-def _checked_series(domain: Chebyshev, response: Response, sampled: jax.Array) -> Series:
+def _moving(
+    domain: Chebyshev, response: Response, sampled: jax.Array
+) -> tuple[Chebyshev, jax.Array, jax.Array | None]:
+    """The domain, the gains and their slope, as a derivative in the edge weights needs them."""
+    if not is_traced(domain.matrix):
+        return domain, sampled, None
+    slopes = slope(partial(_evaluate, response=response), domain.values, sampled)
+    if domain.kind != "combinatorial":  # whose bound alone can move
+        return domain, sampled, slopes
+    domain, values = _interval(domain, sampled, slopes)
+    # Zero stays where it is, and a response need have no derivative there.
+    return domain, _evaluate(values, response).at[..., 0].set(sampled[..., 0]), slopes
+
+
+def _checked_series(
+    domain: Chebyshev, response: Response, sampled: jax.Array, slopes: jax.Array | None
+) -> Series:
     """`_series`, with a warning if the order that the user gave is far too low."""
     series = _series(domain, response, sampled)
     if domain.order is not None and not is_traced(series):
@@ -163,7 +187,7 @@ def _checked_series(domain: Chebyshev, response: Response, sampled: jax.Array) -
                 "or use a basis. jgw.plot.response shows the misfit.",
                 stacklevel=3,
             )
-    return series
+    return series if slopes is None else _steepened(series, sampled, slopes)
 
 
 def _series(domain: Chebyshev, response: Response, sampled: jax.Array) -> Series:
@@ -192,8 +216,24 @@ def _require_resolved(series: Series, domain: Chebyshev, name: str, remedy: str)
 _of_order = jax.jit(of_order, static_argnums=1)
 _at_nodes = jax.jit(at_nodes, static_argnums=1)
 _fitted = jax.jit(fitted)
+_steepened = jax.jit(steepened)
 _split = jax.jit(polynomials.split)
 _merge = jax.jit(polynomials.merge)
+
+
+@jax.jit
+def _interval(
+    domain: Chebyshev, sampled: jax.Array, slopes: jax.Array
+) -> tuple[Chebyshev, jax.Array]:
+    """The domain and its nodes, which move with the bound only if the result depends on that.
+
+    A resolved function of the eigenvalue does not. The two derivatives would cancel, but for an
+    error that grows with the bound's own derivative, which is huge beside a tiny weight.
+    """
+    if domain.order is None:
+        held = jax.lax.stop_gradient(domain.bound)
+        domain = domain.replace(bound=jnp.where(is_slope(sampled, slopes), held, domain.bound))
+    return polynomials.stretched(domain), domain.values.at[0].set(0)
 
 
 @jax.jit
@@ -208,20 +248,30 @@ def _out_of_basis(basis: Basis, bank: jax.Array, coeffs: jax.Array) -> jax.Array
     return igft(basis, _times(_dual(bank.astype(coeffs.dtype)), gft(basis, coeffs)).sum(axis=-2))
 
 
-@partial(jax.jit, static_argnames="order")
-def _merge_and_undo(domain: Chebyshev, bank: Series, coeffs: jax.Array, order: int) -> jax.Array:
-    undo = of_order(_inverse_energy(at_nodes(bank, len(domain.values))), order)
+@jax.jit
+def _merge_and_undo(
+    domain: Chebyshev, bank: Series, sampled: jax.Array, slopes: jax.Array | None, coeffs: jax.Array
+) -> jax.Array:
+    inverse = _inverse_energy(at_nodes(bank, sampled.shape[-1]))
+    undo = of_order(inverse, INVERSE_ORDERS * (bank.coefficients.shape[-1] - 1))
+    undo = steepened(undo, inverse, _change_of(_inverse_energy, sampled, slopes))
     return polynomials.split(domain, undo, polynomials.merge(domain, bank, coeffs))
 
 
 @jax.jit
-def _fitted_dual(bank: jax.Array, change: jax.Array | None) -> Series:
+def _fitted_dual(bank: jax.Array, change: jax.Array | None, slopes: jax.Array | None) -> Series:
     """The dual of the polynomials that `analysis` applies."""
     series = fitted(bank, change)
-    change = None if change is None else jax.jvp(_dual, (bank,), (change,))[1]
     applied = at_nodes(series, bank.shape[-1]).at[:, 0].set(series.at_zero)
     longer = INVERSE_ORDERS * jnp.maximum(order_for(bank)[0], CHEAP_ORDER)
-    return fitted(_dual(applied), change, longer)
+    dual = fitted(_dual(applied), _change_of(_dual, bank, change), longer)
+    return steepened(dual, _dual(bank), _change_of(_dual, bank, slopes))
+
+
+def _change_of(function: Callable, bank: jax.Array, change: jax.Array | None) -> jax.Array | None:
+    if change is None:
+        return None
+    return jax.jvp(function, (jax.lax.stop_gradient(bank),), (change,))[1]
 
 
 def _dual(bank: jax.Array) -> jax.Array:

@@ -7,8 +7,9 @@ import numpy as np
 from jgw._core.checks import require_single
 from jgw._core.pytree import PyTree, static
 from jgw._core.types import ArrayLike
-from jgw.graph import Graph, eigenpairs, laplacian
+from jgw.graph import Graph, eigenpairs
 from jgw.graph.laplacians import positive_degrees
+from jgw.spectral.bounds import upper_bound
 from jgw.tables import as_floats, as_signal
 
 __all__ = ["Basis", "basis", "convolve", "gft", "igft"]
@@ -102,21 +103,6 @@ def require_basis(basis: Basis) -> Basis:
 def mass(graph: Graph, kind: str) -> np.ndarray:
     """The vertex weights under which the Laplacian is self-adjoint."""
     return positive_degrees(graph) if kind == "random_walk" else np.ones(graph.n_vertices)
-
-
-def upper_bound(graph: Graph, kind: str) -> np.ndarray:
-    """A proven bound on the Laplacian's eigenvalues, where an iterative estimate falls short.
-
-    No eigenvalue exceeds ``max(|L| v / v)`` for any positive ``v`` (Collatz and Wielandt). Power
-    iterations tighten it.
-    """
-    if kind != "combinatorial" or graph.n_edges == 0:
-        return np.array(2.0)
-    unit = graph.degrees.max()
-    signless, v = abs(laplacian(graph)) / unit, np.ones(graph.n_vertices)
-    for _ in range(20):
-        v = signless @ v + 0.1 * v
-    return np.array(unit * (signless @ v / v).max())
 
 
 @jax.jit

@@ -1,18 +1,23 @@
 """Chebyshev polynomials of the Laplacian: filtering with no eigenvectors (Hammond et al. 2011)."""
 
+from operator import itemgetter
+from typing import Self
+
 import jax
 import jax.numpy as jnp
+import numpy as np
 import scipy.sparse as sp
 
 from jgw._core import sparse
-from jgw._core.blocks import Kernel, along_vertices
 from jgw._core.checks import one_of, whole
 from jgw._core.pytree import PyTree, static
+from jgw._core.types import Arrays
 from jgw.graph import Graph, laplacian
 from jgw.graph.core import require_graph
 from jgw.graph.laplacians import KINDS
-from jgw.spectral import recurrences, trilinear
-from jgw.spectral.fourier import mass, upper_bound
+from jgw.spectral import trilinear
+from jgw.spectral.bounds import upper_bound
+from jgw.spectral.fourier import mass
 from jgw.spectral.series import MAX_ORDER, Series, nodes
 
 __all__ = ["Chebyshev", "chebyshev"]
@@ -22,7 +27,8 @@ class Chebyshev(PyTree):
     """A sparse Laplacian that stands in for a `Basis`, by polynomials."""
 
     matrix: sparse.Matrix
-    """``2 L / bound - I``, with ``L`` in its symmetric form."""
+    """``2 L / bound - I``, with ``L`` in its symmetric form. Its derivative holds the bound
+    still, since an exact filter does not depend on it; `stretched` adds that part."""
     mass: jax.Array
     """``(n_vertices,)`` as in `Basis`."""
     bound: jax.Array
@@ -30,6 +36,9 @@ class Chebyshev(PyTree):
     order: int | None = static()
     """The degree of the polynomials, or None if each response gets the one that it needs."""
     kind: str = static()
+    slots: jax.Array
+    """The edge of each weight of the matrix; ``n_edges`` on the diagonal, and more if padding."""
+    n_edges: int = static()
 
     @property
     def n_vertices(self) -> int:
@@ -41,9 +50,34 @@ class Chebyshev(PyTree):
         return self.bound * nodes(self.order).astype(self.bound.dtype)
 
     @property
+    def on_diagonal(self) -> jax.Array:
+        """Which of the matrix's weights are on its diagonal."""
+        return self.slots == self.n_edges
+
+    @property
     def sweep_shape(self) -> tuple[int, ...]:
         """The axes that `jax.vmap` added to every array."""
         return self.bound.shape
+
+    def to_saved(self) -> dict[str, object]:
+        """The fields that a file holds. The edges are the entries of the matrix, zeros included."""
+        return {key: getattr(self, key) for key in ("matrix", "mass", "bound", "order", "kind")}
+
+    @classmethod
+    def from_saved(cls, matrix: sparse.Matrix, **rest: Arrays) -> Self:
+        """The inverse of `to_saved`."""
+        if matrix.rows.ndim == 1:
+            shifted = matrix.to_scipy()
+            stored = sp.csr_array(
+                (np.ones(shifted.nnz), shifted.indices, shifted.indptr), shifted.shape
+            )
+            return cls(**_laid_out(shifted, stored + stored.T), **rest)
+        arrays = {"matrix": matrix, "mass": rest.pop("mass"), "bound": rest.pop("bound")}
+        members = [
+            cls.from_saved(**jax.tree.map(itemgetter(i), arrays), **rest)
+            for i in range(len(matrix.rows))
+        ]
+        return jax.tree.map(lambda *parts: jnp.stack(parts), *members)
 
     def __repr__(self) -> str:
         return f"Chebyshev(vertices={self.n_vertices}, order={self.order}, kind={self.kind!r})"
@@ -68,49 +102,71 @@ def chebyshev(graph: Graph, order: int | None = None, *, kind: str = "combinator
     order = None if order is None else whole(order, "order", 1, MAX_ORDER)
     bound = upper_bound(graph, kind)
     symmetric = laplacian(graph, "normalized" if kind == "random_walk" else kind)
-    shifted = sparse.matrix(symmetric * (2 / bound) - sp.eye_array(graph.n_vertices))
-    return Chebyshev(shifted, jax.device_put(mass(graph, kind)), jax.device_put(bound), order, kind)
+    shifted = symmetric * (2 / bound) - sp.eye_array(graph.n_vertices)
+    return Chebyshev(
+        **_laid_out(shifted, graph.adjacency),
+        mass=jax.device_put(mass(graph, kind)),
+        bound=jax.device_put(bound),
+        order=order,
+        kind=kind,
+    )
 
 
 def split(domain: Chebyshev, series: Series, signal: jax.Array) -> jax.Array:
     """``p(L) x`` for one polynomial or each of a bank, ``(..., n) -> (..., [n_bands,] n)``."""
     x = signal[..., None, :]
-    root, c = _root(domain, x), jnp.atleast_2d(series.coefficients).astype(x.dtype)
+    root = _root(domain, x)
     if series.orders is None:
-        operands = domain.matrix, c, None
-        bands = _apply(recurrences.split, recurrences.merge, operands, x * root, len(c)) / root
+        bands = trilinear.split(domain.matrix, series, x * root) / root
     else:
         level = _level(domain, x)
-        rest = trilinear.split(domain.matrix, c, series.orders, (x - level) * root) / root
+        rest = trilinear.split(domain.matrix, series, (x - level) * root) / root
         bands = rest + _at_zero(series, level)
     return bands if series.at_zero.ndim else bands[..., 0, :]
 
 
 def merge(domain: Chebyshev, series: Series, bands: jax.Array) -> jax.Array:
     """``Σ_j p_j(L) x_j``, ``(..., n_bands, n) -> (..., n)``."""
-    root, c = _root(domain, bands), series.coefficients.astype(bands.dtype)
+    root = _root(domain, bands)
     if series.orders is None:
-        operands = domain.matrix, c, None
-        merged = _apply(recurrences.merge, recurrences.split, operands, bands * root, 1) / root
-        return merged[..., 0, :]
+        return (trilinear.merge(domain.matrix, series, bands * root) / root)[..., 0, :]
     level = _level(domain, bands)
-    rest = trilinear.merge(domain.matrix, c, series.orders, (bands - level) * root) / root
+    rest = trilinear.merge(domain.matrix, series, (bands - level) * root) / root
     return rest[..., 0, :] + _at_zero(series, level).sum(axis=-2)
 
 
 def terms(domain: Chebyshev, n_terms: int, signal: jax.Array) -> jax.Array:
-    """Each ``T_k(L) x``, ``(..., n) -> (..., n_terms, n)``."""
-    x, operands = signal[..., None, :], (domain.matrix, jnp.arange(n_terms))
+    """Each ``T_k(2 L / bound - I) x``, ``(..., n) -> (..., n_terms, n)``."""
+    x = signal[..., None, :]
     root = _root(domain, x)
-    return _apply(recurrences.terms, recurrences.terms_back, operands, x * root, n_terms) / root
+    return trilinear.terms(stretched(domain).matrix, n_terms, x * root) / root
 
 
-def _apply(kernel: Kernel, adjoint: Kernel, operands: tuple, x: jax.Array, n_out: int) -> jax.Array:
-    """Run a kernel of fixed order, ``(..., n_in, n) -> (..., n_out, n)``."""
-    *batch, n_in, n = x.shape
-    flat = x.reshape(*batch, n_in * n)
-    flat = along_vertices(kernel, operands, flat, n_out=n_out * n, adjoint=adjoint)
-    return flat.reshape(*batch, n_out, n)
+def stretched(domain: Chebyshev) -> Chebyshev:
+    """The same numbers, but the matrix's derivative takes in that of the bound."""
+    if domain.kind != "combinatorial":
+        return domain
+    shrink, weights = (
+        1 / (domain.bound / jax.lax.stop_gradient(domain.bound)),
+        domain.matrix.weights,
+    )
+    weights += (weights + domain.on_diagonal) * (shrink - 1)
+    return domain.replace(matrix=domain.matrix.replace(weights=weights))
+
+
+def _laid_out(shifted: sp.csr_array, edges: sp.csr_array) -> dict[str, Arrays]:
+    """The fields of a matrix with room for other weights: on the diagonal, and at every edge."""
+    room = edges + sp.eye_array(edges.shape[0])
+    full = sp.csr_array(shifted + 1j * room).sorted_indices()  # a real sum would drop its zeros
+    matrix, place = sparse.placed(full.real)
+    rows, columns = full.tocoo().coords
+    upper, lower = rows < columns, np.flatnonzero(rows > columns)
+    n_edges = len(lower)
+    edge = np.full(full.nnz, n_edges, np.int32)
+    edge[upper] = edge[lower[np.argsort(columns[lower], kind="stable")]] = np.arange(n_edges)
+    slots = np.full(matrix.columns.shape, n_edges + 1, np.int32)
+    slots[place] = edge
+    return {"matrix": matrix, "slots": jax.device_put(slots), "n_edges": n_edges}
 
 
 def _root(domain: Chebyshev, x: jax.Array) -> jax.Array:

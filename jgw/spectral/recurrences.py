@@ -1,6 +1,7 @@
-"""Chebyshev recurrences of a symmetric sparse matrix ``a``, as kernels of `along_vertices`.
+"""Chebyshev recurrences of a symmetric sparse matrix ``a``, as kernels of `jgw._core.blocks`.
 
-An ``order`` is even and traced, or None to use every coefficient.
+An ``order`` is even and traced, or None to use every coefficient. Coefficients of None stand for
+the identity, which makes each term a band.
 """
 
 from collections.abc import Callable
@@ -10,7 +11,7 @@ import jax.numpy as jnp
 
 from jgw._core import sparse
 
-__all__ = ["merge", "moments", "split", "terms", "terms_back"]
+__all__ = ["in_entries", "merge", "moments", "split", "terms"]
 
 
 def split(operands: tuple, x: jax.Array) -> jax.Array:
@@ -21,68 +22,95 @@ def split(operands: tuple, x: jax.Array) -> jax.Array:
         return bands + coefficients[:, k, None, None] * term[None]
 
     empty = jnp.zeros_like(x, shape=(len(coefficients), *x.shape))
-    return _recurrence(a, x, _last(coefficients, order), absorb, empty)
-
-
-def merge(operands: tuple, x: jax.Array) -> jax.Array:
-    """``Σ_j p_j(a) x_j``, the transpose of `split`."""
-    a, coefficients, order = operands
-    bands = x.reshape(len(coefficients), -1, x.shape[1])
-
-    def source(k: jax.Array) -> jax.Array | int:
-        return sum(coefficients[j, k] * band for j, band in enumerate(bands))
-
-    return _clenshaw(a, _last(coefficients, order), source)
-
-
-def moments(operands: tuple, stacked: jax.Array) -> jax.Array:
-    """Each ``⟨y_j, T_k(a) x⟩``, for ``x`` stacked on the ``y_j``: `split`'s other transpose."""
-    a, degrees, order = operands
-    parts = stacked.reshape(-1, a.shape[0], stacked.shape[1])
-    x, bands = parts[0], parts[1:]
-
-    def absorb(out: jax.Array, k: jax.Array, term: jax.Array) -> jax.Array:
-        return out.at[:, k].set((bands * term[None]).sum(axis=1))
-
-    empty = jnp.zeros_like(x, shape=(len(bands), len(degrees), x.shape[1]))
-    return _recurrence(a, x, order, absorb, empty)
+    bands = _recurrence(a, x, _last(coefficients, order), absorb, empty)[2]
+    return bands.reshape(-1, x.shape[1])
 
 
 def terms(operands: tuple, x: jax.Array) -> jax.Array:
     """Each ``T_k(a) x``, ``(n, block) -> (n_terms n, block)``."""
     a, degrees = operands
     empty = jnp.zeros_like(x, shape=(len(degrees), *x.shape))
-    return _recurrence(a, x, len(degrees) - 1, lambda out, k, term: out.at[k].set(term), empty)
+    out = _recurrence(a, x, len(degrees) - 1, lambda out, k, term: out.at[k].set(term), empty)[2]
+    return out.reshape(-1, x.shape[1])
 
 
-def terms_back(operands: tuple, x: jax.Array) -> jax.Array:
-    """The transpose of `terms`."""
-    a, degrees = operands
-    return _clenshaw(a, len(degrees) - 1, x.reshape(len(degrees), -1, x.shape[1]).__getitem__)
+def merge(operands: tuple, y: jax.Array) -> jax.Array:
+    """``Σ_j p_j(a) y_j`` by Clenshaw's recurrence, the transpose of `split` and `terms`."""
+    a, coefficients, order = operands
+    last, source = _sources(coefficients, order, y.reshape(-1, a.shape[0], y.shape[1]))
+    top = source(last)
+    return _loop(
+        last, lambda i, pair: _clenshaw(a, source, last - i, pair), (jnp.zeros_like(top), top)
+    )[1]
+
+
+def moments(operands: tuple, stacked: jax.Array) -> jax.Array:
+    """The gradient of ``Σ_j ⟨y_j, p_j(a) x⟩`` in the coefficients, for ``x`` stacked on ``y``."""
+    a, zeros, order = operands
+    parts = stacked.reshape(-1, a.shape[0], stacked.shape[1])
+    x, bands = parts[0], parts[1:]
+
+    def absorb(out: jax.Array, k: jax.Array, term: jax.Array) -> jax.Array:
+        return out.at[:, k].set((bands * term[None]).sum(axis=1))
+
+    empty = jnp.zeros_like(x, shape=(*zeros.shape, x.shape[1]))
+    return _recurrence(a, x, _last(zeros, order), absorb, empty)[2].sum(axis=2)
+
+
+def in_entries(operands: tuple, stacked: jax.Array) -> jax.Array:
+    """Its gradient in the weights of ``a``.
+
+    That pairs each of Clenshaw's terms with the ``T_k(a) x`` before it. Those are not stored: the
+    recurrence runs up to its end, and then down again beside Clenshaw's.
+    """
+    a, coefficients, order = operands
+    parts = stacked.reshape(-1, a.shape[0], stacked.shape[1])
+    last, source = _sources(coefficients, order, parts[1:])
+
+    def step(i: jax.Array, carry: tuple) -> tuple:
+        k, (term, following, pair, total) = last - i, carry
+        total += jnp.where(k == 0, 1, 2) * sparse.outer(a, pair[1], term)
+        return 2 * sparse.product(a, term) - following, term, _clenshaw(a, source, k, pair), total
+
+    term, following, _ = _recurrence(a, parts[0], last, lambda *_: None, None)
+    top = source(last)
+    start = term, following, (jnp.zeros_like(top), top), jnp.zeros_like(a.weights)
+    return _loop(last, step, start)[3]
 
 
 def _recurrence(
-    a: sparse.Matrix, x: jax.Array, order: int | jax.Array, absorb: Callable, out: jax.Array
-) -> jax.Array:
-    """Fold each ``T_k(a) x`` in by ``absorb(out, k, term)``; ``T_k+1 = 2 a T_k - T_k-1``."""
+    a: sparse.Matrix, x: jax.Array, order: int | jax.Array, absorb: Callable, out: jax.Array | None
+) -> tuple:
+    """The last two ``T_k(a) x``, and ``out`` with each folded in by ``absorb(out, k, term)``.
+
+    ``T_k+1 = 2 a T_k - T_k-1``.
+    """
 
     def step(k: jax.Array, carry: tuple) -> tuple:
         previous, term, out = carry
         following = jnp.where(k == 1, 1, 2) * sparse.product(a, term) - previous
         return term, following, absorb(out, k, following)
 
-    return _loop(order, step, (jnp.zeros_like(x), x, absorb(out, 0, x)))[2].reshape(-1, x.shape[1])
+    return _loop(order, step, (jnp.zeros_like(x), x, absorb(out, 0, x)))
 
 
-def _clenshaw(a: sparse.Matrix, order: int | jax.Array, source: Callable) -> jax.Array:
-    """``Σ_k T_k(a) source(k)`` by Clenshaw's recurrence, the transpose of `_recurrence`."""
+def _sources(
+    coefficients: jax.Array | None, order: jax.Array | None, bands: jax.Array
+) -> tuple[int | jax.Array, Callable]:
+    """The last degree, and the function that gives what ``T_k(a)`` multiplies in `merge`."""
+    if coefficients is None:
+        return len(bands) - 1, bands.__getitem__
 
-    def step(i: jax.Array, carry: tuple) -> tuple:
-        k, (later, term) = order - i, carry
-        return term, source(k) + jnp.where(k == 0, 1, 2) * sparse.product(a, term) - later
+    def source(k: jax.Array) -> jax.Array | int:
+        return sum(coefficients[j, k] * band for j, band in enumerate(bands))
 
-    last = source(order)
-    return _loop(order, step, (jnp.zeros_like(last), last))[1]
+    return _last(coefficients, order), source
+
+
+def _clenshaw(a: sparse.Matrix, source: Callable, k: jax.Array, pair: tuple) -> tuple:
+    """The step down to degree ``k`` towards ``Σ_k T_k(a) source(k)``."""
+    later, term = pair
+    return term, source(k) + jnp.where(k == 0, 1, 2) * sparse.product(a, term) - later
 
 
 def _loop(order: int | jax.Array, step: Callable, start: tuple) -> tuple:

@@ -6,7 +6,17 @@ import numpy as np
 
 from jgw._core.pytree import PyTree
 
-__all__ = ["MAX_ORDER", "Series", "at_nodes", "fitted", "nodes", "of_order", "order_for"]
+__all__ = [
+    "MAX_ORDER",
+    "Series",
+    "at_nodes",
+    "fitted",
+    "is_slope",
+    "nodes",
+    "of_order",
+    "order_for",
+    "steepened",
+]
 
 MAX_ORDER = 1000  # beyond it, float32's rounding of the matrix outweighs TOLERANCE
 N_INTERVALS = 2048  # between the nodes: over 2 MAX_ORDER, to see the terms that are left out
@@ -14,6 +24,7 @@ TOLERANCE = 4e-4  # on the tail, over the peak gain; `_cut` may double it, and 1
 MARGIN = 1.5  # on the order that meets TOLERANCE, as one vertex can err by more than the mean
 CHEAP_ORDER = 30  # up to which it is worth going on towards the precision of the floats
 FINE = {"float32": 2e-6, "float64": 1e-12}  # tails as small as the recurrence's own rounding
+ROUNDING = 2  # epsilons of the peak gain, by which rounding the gains can move a coefficient
 
 
 class Series(PyTree):
@@ -22,6 +33,8 @@ class Series(PyTree):
     coefficients: jax.Array  # (..., n_terms); NaN where no order will do
     at_zero: jax.Array  # (...,) g(0), free of the rounding of a sum
     orders: jax.Array | None  # (2,) even, of p and of its derivatives; None to use every term
+    steep: jax.Array | None = None  # the coefficients for derivatives in the matrix
+    steep_order: jax.Array | None = None  # () even, their order
 
 
 def nodes(order: int | None) -> np.ndarray:
@@ -56,6 +69,39 @@ def fitted(
     return Series(_cut_twice(whole, gains[..., 0], orders), gains[..., 0], orders)
 
 
+def steepened(series: Series, gains: jax.Array, slope: jax.Array | None) -> Series:
+    """``series``, ready for derivatives in the matrix, whose error is that of its slope.
+
+    A slope takes more terms than a value. And where the gains barely vary, as under tiny weights,
+    rounding has erased it from them, so it is restored from ``slope``.
+
+    Args:
+        series: of ``gains``.
+        gains: ``(..., n_nodes)``.
+        slope: their derivative on ``[-1, 1]``, or NaN. None if the matrix is constant.
+    """
+    if slope is None:
+        return series
+    whole, integral, rounding = _two_ways(gains, slope)
+    integral, held = jnp.nan_to_num(integral), jax.lax.stop_gradient(whole)
+    whole = jnp.where(abs(held - integral) <= rounding, integral, held) + (whole - held)
+    if series.orders is None:
+        order = series.coefficients.shape[-1] - 1
+        at_zero = (_signs(whole) * whole).sum(axis=-1)
+        return series.replace(steep=_cut(whole[..., : order + 1], at_zero, order))
+    return series.replace(
+        steep=whole[..., : MAX_ORDER + 1] + 0 * series.at_zero[..., None],  # NaN where that is
+        steep_order=jnp.maximum(jnp.maximum(series.orders[0], CHEAP_ORDER), order_for(slope)[0]),
+    )
+
+
+def is_slope(gains: jax.Array, slope: jax.Array) -> jax.Array:
+    """Whether ``slope`` adds up to ``gains``, as it does for a function of the eigenvalue alone."""
+    whole, integral, rounding = _two_ways(gains, slope)
+    allowed = rounding + TOLERANCE * abs(whole).max(axis=-1, keepdims=True)
+    return (abs(whole - integral) <= allowed).all()
+
+
 def at_nodes(series: Series, n_nodes: int) -> jax.Array:
     """``(..., n_nodes)`` the values of the polynomials at the nodes."""
     return jnp.fft.rfft(series.coefficients, 2 * n_nodes - 2).real[..., ::-1]
@@ -66,6 +112,17 @@ def _expand(gains: jax.Array) -> jax.Array:
     n = gains.shape[-1] - 1
     spectrum = jnp.fft.rfft(jnp.concatenate([gains[..., ::-1], gains[..., 1:-1]], axis=-1)).real
     return spectrum / jnp.where(_degrees(spectrum) % n == 0, 2 * n, n).astype(gains.dtype)
+
+
+def _two_ways(gains: jax.Array, slope: jax.Array) -> tuple[jax.Array, jax.Array, jax.Array]:
+    """The series less its constant, from the gains and from the slope, and the first's rounding."""
+    s = _expand(slope)
+    k, padding = _degrees(s), [(0, 0)] * (s.ndim - 1)
+    below = jnp.pad(jnp.where(k == 0, 2 * s, s)[..., :-1], [*padding, (1, 0)])
+    above = jnp.pad(s[..., 1:], [*padding, (0, 1)])
+    integral = (below - above) / (2 * jnp.maximum(k, 1)).astype(s.dtype)
+    rounding = ROUNDING * jnp.finfo(gains.dtype).eps * abs(gains).max(axis=-1, keepdims=True)
+    return jnp.where(k == 0, 0, _expand(gains)), jnp.where(k == 0, 0, integral), rounding
 
 
 def order_for(
@@ -87,8 +144,7 @@ def order_for(
 
 def _cut(whole: jax.Array, at_zero: jax.Array, order: int | jax.Array) -> jax.Array:
     """Zero the terms beyond ``order``, and let the last one make up for them at ``λ = 0``."""
-    degrees = _degrees(whole)
-    signs = (1 - 2 * (degrees % 2)).astype(whole.dtype)  # T_k there
+    degrees, signs = _degrees(whole), _signs(whole)
     kept = whole * (degrees <= order)
     missing = at_zero[..., None] - (signs * kept).sum(axis=-1, keepdims=True)
     return kept + missing * (signs * (degrees == order))
@@ -103,6 +159,11 @@ def _cut_twice(whole: jax.Array, at_zero: jax.Array, orders: jax.Array) -> jax.A
 @_cut_twice.defjvp
 def _cut_twice_jvp(primals: tuple, tangents: tuple) -> tuple[jax.Array, jax.Array]:
     return _cut_twice(*primals), _cut(tangents[0], tangents[1], primals[2][1])
+
+
+def _signs(coefficients: jax.Array) -> jax.Array:
+    """Each ``T_k`` at ``λ = 0``."""
+    return (1 - 2 * (_degrees(coefficients) % 2)).astype(coefficients.dtype)
 
 
 def _degrees(coefficients: jax.Array) -> jax.Array:

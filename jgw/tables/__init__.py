@@ -14,7 +14,7 @@ from jgw.tables.matching import (
     square,
 )
 from jgw.tables.timeline import Timeline, all_columns, put_timeline, read_timeline
-from jgw.tables.traced import as_floats, as_signal
+from jgw.tables.traced import as_floats, as_signal, refuse_labels
 
 __all__ = [
     "Timeline",
@@ -29,5 +29,6 @@ __all__ = [
     "put_back",
     "put_timeline",
     "read_timeline",
+    "refuse_labels",
     "square",
 ]

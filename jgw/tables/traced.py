@@ -9,7 +9,7 @@ from jgw._core.checks import check_last_axis, is_traced
 from jgw._core.types import Arrays
 from jgw.tables.containers import has_labels
 
-__all__ = ["as_floats", "as_signal"]
+__all__ = ["as_floats", "as_signal", "refuse_labels"]
 
 
 ALIGN = "jgw.graph.align(graph, data), or align(model, data) for the patterns of basins"
@@ -18,11 +18,7 @@ ALIGN = "jgw.graph.align(graph, data), or align(model, data) for the patterns of
 def as_floats(data: Arrays, name: str, remedy: str = ALIGN) -> jax.Array:
     """An argument of a traced function as real floats. It must have no labels to ignore."""
     if not isinstance(data, jax.Array):
-        if has_labels(data):
-            raise TypeError(
-                f"{name} is a {type(data).__name__}, whose labels would be ignored here; pass "
-                f"{remedy}."
-            )
+        refuse_labels(data, name, remedy)
         traced = isinstance(data, list | tuple) and is_traced(data)
         data = jnp.asarray(data if traced else for_device(real(data, name), name))
     if data.dtype.kind == "c":
@@ -37,3 +33,11 @@ def as_signal(
     array = as_floats(signal, name, remedy)
     check_last_axis(array.shape, n_vertices, name)
     return array
+
+
+def refuse_labels(data: Arrays, name: str, remedy: str) -> None:
+    """Raise if ``data`` has labels, which a traced function would ignore."""
+    if has_labels(data):
+        raise TypeError(
+            f"{name} is a {type(data).__name__}, whose labels would be ignored here; pass {remedy}."
+        )

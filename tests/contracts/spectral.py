@@ -29,6 +29,13 @@ CASES = {
         np.array(0.5),
         spectral.chebyshev,
     ),
+    "with_edge_weights": lambda: (
+        lambda domain, weights: FILTERS["filter"][0](
+            spectral.with_edge_weights(domain, weights), SIGNALS
+        ),
+        spectral.chebyshev(GRAPH),
+        np.linspace(0.5, 2, GRAPH.n_edges),
+    ),
     "convolve": case(lambda basis, x: spectral.convolve(basis, x, SIGNALS), SIGNALS[0]),
     **{
         f"{name}.{build.__name__}": case(function, array, build)
