@@ -21,6 +21,10 @@ def heat(domain, signal):
     return spectral.filter(domain, signal, spectral.heat(10 / domain.bound))
 
 
+def misfit(weights, domain, signal):
+    return (heat(spectral.with_edge_weights(domain, weights), signal) ** 2).sum()
+
+
 def frame(domain, signal):
     return spectral.analysis(domain, signal, spectral.tight_frame(domain))
 
@@ -78,6 +82,8 @@ def by_polynomials(kind, graph, every_way=False):
     yield Row("chebyshev", size, lambda: spectral.chebyshev(graph), {"PyGSP": their_graph})
     yield from modes("filter, Chebyshev", name, heat, domain, x, peers)
     yield from modes("filter, default order", name, heat, default, x, peers)
+    weights, slope = jax.device_put(graph.adjacency[*graph.edges.T]), jax.jit(jax.grad(misfit))
+    yield Row("filter, in edge weights", name, lambda: slope(weights, default, x), peers, "grad")
     peers = {"PyGSP": lambda: pygsp.filters.Heat(theirs, 10).filter(columns[:, 0])}
     yield Row("filter, Chebyshev", f"{size} × 1", lambda one=x[0]: heat(domain, one), peers)
 

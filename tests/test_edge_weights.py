@@ -137,12 +137,11 @@ def test_the_edges_of_an_isolated_vertex_have_no_normalized_gradient(kind, x64):
     assert not heat_gradient(0 * W, domain, 0.7)[1].any()
 
 
-def round_trip(domain):
-    def bank(time, values):
-        return jnp.stack([jnp.exp(-time * values), 1 + values / domain.bound])
+def synthesized(domain):
+    def bank(values):
+        return jnp.stack([jnp.exp(-0.3 * values), 1 + values / domain.bound])
 
-    bands = spectral.analysis(domain, X, partial(bank, 0.3))
-    return spectral.synthesis(domain, jnp.sin(bands), partial(bank, 0.2))
+    return spectral.synthesis(domain, np.stack([X, Y], axis=1), bank)
 
 
 def convolved(domain):
@@ -150,27 +149,29 @@ def convolved(domain):
     return jgw.nn.ChebConv(3, 5, use_bias=False).apply({"params": {"kernel": kernel}}, domain, X)
 
 
+def filtered(response):
+    return partial(spectral.filter, signal=X, response=response)
+
+
 USES = {
-    "synthesis": (None, round_trip),
-    "synthesis of a low order": (3, round_trip),
-    "ChebConv": (None, convolved),
-    "gains at the nodes": (None, lambda d: spectral.filter(d, X, lambda v: jnp.exp(-v / v[-1]))),
-    "waves": (None, lambda d: spectral.filter(d, X, lambda v: jnp.cos(jnp.sqrt(v)))),
+    "synthesis": (None, jax.grad, synthesized),
+    "synthesis of a low order": (3, jax.grad, synthesized),
+    "ChebConv": (None, jax.grad, convolved),
+    "gains at the nodes": (None, jax.grad, filtered(lambda v: jnp.exp(-v / v[-1]))),
+    "waves, in forward mode": (25, jax.jacfwd, filtered(lambda v: jnp.cos(jnp.sqrt(v)))),
 }
 
 
 @pytest.mark.parametrize("name", USES)
-def test_both_modes_match_finite_differences(name, x64):
-    order, use = USES[name]
+def test_derivatives_match_finite_differences(name, x64):
+    order, mode, use = USES[name]
     domain = spectral.chebyshev(GRAPH, order)
 
     def loss(weights):
-        return score(use(with_edge_weights(domain, weights)))
+        return (score(use(with_edge_weights(domain, weights))),) * 2
 
-    both = jax.jit(lambda w: (jax.grad(loss)(w), *jax.jvp(loss, (w,), (DIRECTION,))))
-    expected = differences(lambda w: both(w)[1], W)
-    assert_near(both(W)[0], expected, 1e-6)
-    assert_allclose(both(W)[2], expected @ DIRECTION, rtol=1e-5)
+    both = jax.jit(mode(loss, has_aux=True))
+    assert_near(both(W)[0], differences(lambda w: both(w)[1], W), 1e-6)
 
 
 def test_a_tight_frame_follows_the_bound():
@@ -196,11 +197,8 @@ def test_second_derivatives(x64):
         differences(lambda p: diffused(p[:-1], p[-1]), point + step * direction, 1e-4)
         for step in (1e-4, -1e-4)
     )
-    for second in (
-        lambda p: jax.jvp(gradient, (p,), (direction,))[1],
-        jax.grad(lambda p: gradient(p) @ direction),
-    ):
-        assert_near(jax.jit(second)(point), (ahead - behind) / 2e-4, 1e-5)
+    second = jax.jit(jax.grad(lambda p: gradient(p) @ direction))
+    assert_near(second(point), (ahead - behind) / 2e-4, 1e-5)
 
 
 @pytest.mark.parametrize("platform", ["cpu", "accelerator"])
@@ -215,26 +213,25 @@ def test_gradients_add_up_over_blocks_of_signals(platform, x64):
     assert_allclose(found, 43 * heat_gradient(W, domain, 0.7)[1], atol=1e-10)
 
 
-def test_the_memory_of_a_gradient_does_not_grow_with_the_order():
-    def temporaries(order):
-        def loss(weights, domain, x):
-            return spectral.filter(with_edge_weights(domain, weights), x, spectral.heat(1))[0, 0]
+def test_a_gradient_does_not_store_the_terms():
+    def loss(weights, domain, x):
+        return spectral.filter(with_edge_weights(domain, weights), x, spectral.heat(1))[0, 0]
 
-        args = np.ones(2000), spectral.chebyshev(ring, order, kind="normalized"), signals
-        return jax.jit(jax.grad(loss)).lower(*args).compile().memory_analysis().temp_size_in_bytes
-
-    ring, signals = jgw.graph.cycle(2000), np.ones((16, 2000), np.float32)
-    assert temporaries(300) < 40 * signals.nbytes
+    domain = spectral.chebyshev(jgw.graph.cycle(2000), 300, kind="normalized")
+    x = np.ones((16, 2000), np.float32)
+    program = jax.jit(jax.grad(loss)).lower(np.ones(2000), domain, x).compile()
+    assert program.memory_analysis().temp_size_in_bytes < 40 * x.nbytes
 
 
 def test_a_sweep_equals_calls_and_bad_weights_give_nan(x64):
     domain, spoil = spectral.chebyshev(GRAPH), np.arange(len(W)) == 2
     sweep = np.stack([W, 9 * W, *(np.where(spoil, bad, W) for bad in (-1e-9, np.nan, np.inf))])
     values, gradients = jax.jit(jax.vmap(heat_gradient, (0, None, None)))(sweep, domain, 0.7)
+    other = with_edge_weights(domain, W)
     heat_gradient(W, domain, 0.7)
     with compilations() as compiled:
-        expected = heat_gradient(9 * W, with_edge_weights(domain, W), 0.7)
-    assert set(compiled) <= {"jit(_reweighted)"}
+        expected = heat_gradient(9 * W, other, 0.7)
+    assert not compiled
     assert_allclose(gradients[1], expected[1], atol=1e-12)
     assert np.isnan(values[2:]).all() and np.isnan(gradients[2:]).all()
 

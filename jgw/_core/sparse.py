@@ -86,7 +86,8 @@ def product(a: Matrix, x: jax.Array) -> jax.Array:
 def outer(a: Matrix, y: jax.Array, x: jax.Array) -> jax.Array:
     """``y xᵀ`` at the entries of ``a`` and their padding: the gradient of ``⟨y, a x⟩``."""
     at_rows = take(y, a.rows)
-    return jnp.stack([(at_rows * take(x, columns)).sum(axis=1) for columns in a.columns])
+    # A loop, since XLA would hold every gather at once.
+    return jax.lax.map(lambda columns: (at_rows * take(x, columns)).sum(axis=1), a.columns)
 
 
 def take(x: jax.Array, index: jax.Array | np.ndarray) -> jax.Array:

@@ -70,40 +70,39 @@ def _reweighted(domain: Chebyshev, weights: jax.Array) -> Chebyshev:
     weights = weights.astype(float)
     # A product, so that gradients are NaN too.
     valid = jnp.where(((weights >= 0) & (weights < jnp.inf)).all(), 1, jnp.nan).astype(float)
-    values = jnp.concatenate([valid * weights, jnp.zeros(2)])
+    values = jnp.concatenate([valid * weights, jnp.zeros(2)])  # for the diagonal and padding
     adjacency = domain.matrix.replace(weights=sparse.take(values, domain.slots))
     build = _combinatorial if domain.kind == "combinatorial" else _normalized
-    links, diagonal, bound, degrees = build(adjacency)
+    links, diagonal, bound, mass = build(adjacency)
     entries = jnp.where(domain.on_diagonal, _at_rows(adjacency, diagonal) - 1, -links)
-    mass = degrees if domain.kind == "random_walk" else jnp.ones_like(degrees)
     return domain.replace(
         matrix=adjacency.replace(weights=valid * entries),
-        mass=jnp.where(mass == 0, 1, mass),
+        mass=mass if domain.kind == "random_walk" else jnp.ones_like(mass),
         bound=valid * bound,
     )
 
 
 def _combinatorial(adjacency: sparse.Matrix) -> tuple[jax.Array, ...]:
-    """``2 W / bound``, the diagonal of ``2 L / bound``, the bound, and the degrees."""
+    """``2 W / bound``, the diagonal of ``2 L / bound``, the bound, and the mass."""
     # In units of the largest weight, no derivative overflows.
     largest = jax.lax.stop_gradient(adjacency.weights.max())
     empty, scale = largest == 0, jnp.where(largest == 0, 1, largest)
     adjacency = adjacency.replace(weights=adjacency.weights / scale)
     degrees = _degrees(adjacency)
-    unit = jnp.where(empty, 1, degrees.max())
+    diagonal = jnp.where(empty, 1, degrees)  # with no weight, keep the unused ratio differentiable
+    unit = diagonal.max()
 
     def signless(v: jax.Array) -> jax.Array:
-        return (degrees * v + sparse.product(adjacency, v[:, None])[:, 0]) / unit
+        return (diagonal * v + sparse.product(adjacency, v[:, None])[:, 0]) / unit
 
-    # With no weight at all, v starts high enough that its ratios still have derivatives.
-    ratio = collatz_wielandt(lambda v: signless(v) + empty * v, jnp.ones_like(degrees))
+    ratio = collatz_wielandt(signless, jnp.ones_like(degrees))
     bound = jnp.where(empty, NORMALIZED_BOUND, unit * ratio)
     shrink = 2 / jax.lax.stop_gradient(bound)  # as `Chebyshev.matrix` says
-    return shrink * adjacency.weights, shrink * degrees, scale * bound, scale * degrees
+    return shrink * adjacency.weights, shrink * degrees, scale * bound, jnp.ones_like(degrees)
 
 
 def _normalized(adjacency: sparse.Matrix) -> tuple[jax.Array, ...]:
-    """The same for ``D^(-1/2) L D^(-1/2)``."""
+    """The same for ``D^(-1/2) L D^(-1/2)``, with the mass of the random walk."""
     connected = _degrees(adjacency) != 0
     # This Laplacian jumps as a vertex gains its first weight, so such edges have no gradient.
     live = _at_rows(adjacency, connected) & sparse.take(connected, adjacency.columns)
@@ -117,9 +116,8 @@ def _normalized(adjacency: sparse.Matrix) -> tuple[jax.Array, ...]:
 
 
 def _degrees(adjacency: sparse.Matrix) -> jax.Array:
-    return sparse.product(
-        adjacency, jnp.ones_like(adjacency.weights, shape=(adjacency.shape[0], 1))
-    )[:, 0]
+    ones = jnp.ones_like(adjacency.weights, shape=(adjacency.shape[0], 1))
+    return sparse.product(adjacency, ones)[:, 0]
 
 
 def _at_rows(a: sparse.Matrix, values: jax.Array) -> jax.Array:

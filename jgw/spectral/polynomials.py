@@ -68,9 +68,8 @@ class Chebyshev(PyTree):
         """The inverse of `to_saved`."""
         if matrix.rows.ndim == 1:
             shifted = matrix.to_scipy()
-            stored = sp.csr_array(
-                (np.ones(shifted.nnz), shifted.indices, shifted.indptr), shifted.shape
-            )
+            stored = shifted.copy()
+            stored.data[:] = 1
             return cls(**_laid_out(shifted, stored + stored.T), **rest)
         arrays = {"matrix": matrix, "mass": rest.pop("mass"), "bound": rest.pop("bound")}
         members = [
@@ -146,26 +145,23 @@ def stretched(domain: Chebyshev) -> Chebyshev:
     """The same numbers, but the matrix's derivative takes in that of the bound."""
     if domain.kind != "combinatorial":
         return domain
-    shrink, weights = (
-        1 / (domain.bound / jax.lax.stop_gradient(domain.bound)),
-        domain.matrix.weights,
-    )
-    weights += (weights + domain.on_diagonal) * (shrink - 1)
+    shrink = 1 / (domain.bound / jax.lax.stop_gradient(domain.bound))  # 1, in any units
+    weights = domain.matrix.weights + (domain.matrix.weights + domain.on_diagonal) * (shrink - 1)
     return domain.replace(matrix=domain.matrix.replace(weights=weights))
 
 
 def _laid_out(shifted: sp.csr_array, edges: sp.csr_array) -> dict[str, Arrays]:
     """The fields of a matrix with room for other weights: on the diagonal, and at every edge."""
     room = edges + sp.eye_array(edges.shape[0])
-    full = sp.csr_array(shifted + 1j * room).sorted_indices()  # a real sum would drop its zeros
+    full = sp.csr_array(shifted + 1j * room)  # a real sum would drop its zeros
+    full.sort_indices()
     matrix, place = sparse.placed(full.real)
-    rows, columns = full.tocoo().coords
-    upper, lower = rows < columns, np.flatnonzero(rows > columns)
-    n_edges = len(lower)
-    edge = np.full(full.nnz, n_edges, np.int32)
-    edge[upper] = edge[lower[np.argsort(columns[lower], kind="stable")]] = np.arange(n_edges)
+    rows, columns = full.tocoo(copy=False).coords
+    upper, n_edges = rows < columns, (full.nnz - full.shape[0]) // 2
+    edge = np.where(upper, np.cumsum(upper, dtype=np.int32) - 1, np.int32(n_edges))
+    mirrored = sp.csr_array((edge, full.indices, full.indptr), full.shape).tocsc().data
     slots = np.full(matrix.columns.shape, n_edges + 1, np.int32)
-    slots[place] = edge
+    slots[place] = np.minimum(edge, mirrored)
     return {"matrix": matrix, "slots": jax.device_put(slots), "n_edges": n_edges}
 
 

@@ -33,6 +33,8 @@ __all__ = ["merge", "split", "terms"]
 
 Operands = list[tuple[str, Arrays]]
 
+MOVING = ("c", "x", "y", "weights", "change")  # the rest are whole numbers, or change no value
+
 
 def split(a: sparse.Matrix, series: Series, x: jax.Array) -> jax.Array:
     """``y_j = p_j(a) x``."""
@@ -52,10 +54,10 @@ def terms(a: sparse.Matrix, n_terms: int, x: jax.Array) -> jax.Array:
 def _start(
     a: sparse.Matrix, series: Series | None, signal: tuple, wanted: str, n_terms: int
 ) -> jax.Array:
-    given = dict([signal], rows=a.rows, columns=a.columns)
-    floats = {"weights": a.weights}
+    given: dict[str, Arrays] = dict([signal], rows=a.rows, columns=a.columns)
+    floats: dict[str, Arrays] = {"weights": a.weights}
     if series is not None:
-        floats |= {"c": series.coefficients, "steep": series.steep}  # type: ignore[dict-item]
+        floats |= {"c": series.coefficients, "steep": series.steep}
         given |= {"orders": series.orders, "steep_order": series.steep_order}
     given |= jax.tree.map(lambda array: jnp.atleast_2d(array).astype(signal[1].dtype), floats)
     # Inside a `shard_map` each must vary as the others do, so that gradients are summed.
@@ -117,7 +119,7 @@ def _gradient(given: dict, wanted: str, n_terms: int, weights: jax.Array) -> jax
 def _jvp(primals: tuple, tangents: tuple, *, roles: tuple, wanted: str, n_terms: int) -> tuple:
     operands, parts = list(zip(roles, primals, strict=True)), []
     for i, (role, tangent) in enumerate(zip(roles, tangents, strict=True)):
-        if type(tangent) is ad.Zero or role == "steep":  # which no value depends on
+        if type(tangent) is ad.Zero or role not in MOVING:
             continue
         if role == "weights":
             moved = [*_for_matrix(operands), ("change", tangent)]
