@@ -15,7 +15,7 @@ from jgw.tables.matching import (
 )
 from jgw.tables.paired import paired
 from jgw.tables.timeline import Timeline, all_columns, put_timeline, read_timeline
-from jgw.tables.traced import as_floats, as_signal
+from jgw.tables.traced import as_floats, as_signal, refuse_labels
 
 __all__ = [
     "Timeline",
@@ -31,5 +31,6 @@ __all__ = [
     "put_back",
     "put_timeline",
     "read_timeline",
+    "refuse_labels",
     "square",
 ]
