@@ -4,7 +4,6 @@ import dataclasses
 import importlib
 import os
 from collections.abc import Callable
-from functools import partial
 from typing import Any
 
 import jax
@@ -40,22 +39,20 @@ def _builder(tag: str, version: int) -> Callable | None:
     kind = getattr(module, name) if name in module.__all__ else None
     if not dataclasses.is_dataclass(kind) and not hasattr(kind, "_fields"):
         return None
-    build: Any = getattr(kind, "from_saved", kind)
-    if migrate := _MIGRATIONS.get((tag, version)):
-        return partial(migrate, build)
-    return build
+    return _MIGRATIONS.get((tag, version), kind)
 
 
-def _wavelets_from_version_1(build: Callable, **fields: Any) -> object:
+def _wavelets_from_version_1(**fields: Any) -> object:
     """Version 1 held the tree's and the links' fields side by side, and fewer statistics."""
-    from jgw.wavelets import Links, Statistics, Tree
+    from jgw.wavelets import Links, Statistics, Tree, Wavelets
     from jgw.wavelets.learning.statistics import from_moments
 
     tree = Tree(*map(fields.pop, ("vertex", "parent", "volume", "component", "sizes")))
     links = Links(fields.pop("detail"), fields.pop("region"))
     saved = fields.pop("statistics")
     statistics = Statistics(**dict.fromkeys(Statistics._fields) | saved)
-    w, complete = build(tree=tree, links=links, statistics=statistics, **fields), from_moments
+    w = Wavelets.from_saved(tree=tree, links=links, statistics=statistics, **fields)
+    complete = from_moments
     for _ in w.sweep_shape:
         complete = jax.vmap(complete)
     return w.replace(statistics=complete(w))
