@@ -36,7 +36,7 @@ def _builder(tag: str, version: int) -> Callable | None:
     if package not in PACKAGES:
         return None
     module = importlib.import_module(f"jgw.{package}")
-    kind = getattr(module, name) if name in module.__all__ else None
+    kind: Any = getattr(module, name) if name in module.__all__ else None
     if not dataclasses.is_dataclass(kind) and not hasattr(kind, "_fields"):
         return None
     return _MIGRATIONS.get((tag, version), kind)
