@@ -7,11 +7,12 @@ import jax
 import numpy as np
 from scipy.sparse.linalg import eigsh
 from scipy.special import softmax
+from sklearn.semi_supervised import LabelSpreading
 
 from benchmarks import inputs
 from benchmarks.harness import Row
 from jgw import embedding
-from jgw.graph import Graph
+from jgw.graph import Graph, affinities
 from paper_repro import spectral_embedding as peers
 from paper_repro.labelled_graphs import reveal
 
@@ -41,6 +42,21 @@ def rows(quick: bool) -> Iterator[Row]:
         peer = {"eigsh alone": partial(eigsh, graph.adjacency, 4, which="LA")}
         yield Row("embedding.fit, note", name, partial(fit, method="note"), peer)
         yield from training(embedding.prepare(graph, labels, progress=False), labels, name)
+        yield from new_points(graph, labels, name)
+
+
+def new_points(graph: Graph, labels: np.ndarray, name: str) -> Iterator[Row]:
+    """From points to their classes, with the search for their neighbours."""
+    model = embedding.fit(graph, labels, progress=False)
+    rival = LabelSpreading("knn", n_neighbors=8, alpha=0.9, max_iter=2000).fit(graph.coords, labels)
+    for n_new in (1, 1000):
+        points = np.random.default_rng(1).random((n_new, 2))
+        yield Row(
+            f"affinities + embedding.predict, {n_new:,} new",
+            name,
+            lambda points=points: embedding.predict(model, affinities(graph, points)),
+            {"LabelSpreading.predict": partial(rival.predict, points)},
+        )
 
 
 def training(problem: embedding.Problem, labels: np.ndarray, name: str) -> Iterator[Row]:

@@ -1,4 +1,4 @@
-"""Spectral embedding on Cora, Citeseer, political blogs and a block model, beside scikit-learn."""
+"""Spectral embedding on Cora, Citeseer, blogs, a block model and digits, beside scikit-learn."""
 
 import argparse
 import warnings
@@ -9,6 +9,7 @@ import numpy as np
 import pandas as pd
 import scipy.sparse as sp
 from sklearn.cluster import SpectralClustering
+from sklearn.datasets import load_digits
 from sklearn.linear_model import RidgeClassifierCV
 from sklearn.manifold import SpectralEmbedding
 from sklearn.preprocessing import normalize
@@ -19,6 +20,11 @@ from jgw import embedding
 from jgw.graph import Graph
 from paper_repro import report
 from paper_repro.labelled_graphs import block_model, citations, largest_component, polblogs, reveal
+
+OLD_DIGITS = 1400  # of 1797, the first ones; the rest arrive after the fit
+KERNELS = [{"kernel": "knn", "n_neighbors": k} for k in (5, 7, 10, 20)] + [
+    {"kernel": "rbf", "gamma": gamma} for gamma in (2, 5, 10, 20)
+]
 
 
 def label_spreading(graph: Graph, labels: np.ndarray, alpha: float = 0.9) -> np.ndarray:
@@ -85,6 +91,25 @@ def errors(truth: np.ndarray, clusters: np.ndarray) -> int:
     return min(np.sum(clusters == truth), np.sum(clusters != truth))
 
 
+def as_new_vertices(
+    graph: Graph, labels: np.ndarray, features: sp.csr_array, new: np.ndarray
+) -> dict:
+    """Predictions for the vertices ``new`` from a fit that sees neither them nor their edges.
+
+    The edges among them are lost. Beside that is a fit of the whole graph without those edges.
+    """
+    is_new = np.isin(np.arange(graph.n_vertices), new)
+    old, edges = jgw.graph.subgraph(graph, ~is_new), graph.adjacency[:, ~is_new]
+    among = is_new[graph.edges].all(axis=1)
+    whole, guesses = jgw.graph.from_edges(graph.edges[~among], n_vertices=len(labels)), {}
+    for name, x in {"jgw": None, "jgw, with features": features}.items():
+        model = embedding.fit(old, labels[~is_new], x if x is None else x[~is_new], progress=False)
+        guesses[f"{name}, as new vertices"] = embedding.predict(model, edges, x)
+        refit = embedding.fit(whole, labels, x, progress=False)
+        guesses[f"{name}, refitted on the same edges"] = embedding.predict(refit)
+    return guesses
+
+
 def on_citations(args: argparse.Namespace) -> None:
     """The public splits. The rivals are tuned on the 500 validation labels; jgw sees none."""
     names, table = ["cora", "citeseer"][: 1 if args.quick else 2], {}
@@ -97,6 +122,7 @@ def on_citations(args: argparse.Namespace) -> None:
         guesses = classify(graph, labels, accuracy(truth, validation), eigenmap)
         model = embedding.fit(graph, labels, features, progress=False)
         guesses["jgw, with features"] = embedding.predict(model)
+        guesses |= as_new_vertices(graph, labels, features, test)
         table[name] = {key: accuracy(truth, test)(guess) for key, guess in guesses.items()}
         table[name]["test vertices unreached"] = 100 * np.mean(~np.asarray(model.reached)[test])
         jgw.plot.embedding(graph, model, labels, ax=ax, title=name.capitalize())
@@ -150,11 +176,60 @@ def on_block_model(args: argparse.Namespace, rng: np.random.Generator) -> None:
     report.figure(args, "embedding_block_model", drawing)
 
 
+def spread_to_new(
+    old: np.ndarray, labels: np.ndarray, new: np.ndarray, score: Callable, quick: bool
+) -> dict:
+    """`LabelSpreading.predict`: by default, and with the best ``score`` on the old points."""
+    tried = [
+        LabelSpreading(**kernel, alpha=alpha, max_iter=1000)
+        for kernel in KERNELS[: 1 if quick else None]
+        for alpha in (0.2, 0.8, 0.9, 0.99)
+    ]
+    with warnings.catch_warnings(action="ignore"):  # where no label arrives, it divides 0 by 0
+        models = {
+            "LabelSpreading()": LabelSpreading().fit(old, labels),
+            'LabelSpreading("knn")': LabelSpreading("knn").fit(old, labels),
+            "LabelSpreading, tuned": max(
+                (model.fit(old, labels) for model in tried), key=lambda m: score(m.transduction_)
+            ),
+        }
+        return {name: model.predict(new) for name, model in models.items()}
+
+
+def on_new_digits(args: argparse.Namespace, rng: np.random.Generator) -> None:
+    """397 new digits, from five labels a class. The tuned rival gets 200 more to choose by."""
+    pixels, truth = load_digits(return_X_y=True)
+    pixels /= 16  # on a larger scale, the rival's default kernel underflows
+    (old, new), rows = np.split(pixels, [OLD_DIGITS]), []
+    known, unknown = np.split(truth, [OLD_DIGITS])
+    graphs = {
+        "jgw": jgw.graph.from_points(old),
+        'jgw, metric="cosine"': jgw.graph.from_points(old, metric="cosine"),
+    }
+    whole = jgw.graph.from_points(pixels)
+    for _ in range(1 if args.quick else 10):
+        labels = reveal(known, 5, rng)
+        validation = rng.choice(np.flatnonzero(labels < 0), 200, replace=False)
+        guesses = spread_to_new(old, labels, new, accuracy(known, validation), args.quick)
+        for name, graph in list(graphs.items())[: 1 if args.quick else 2]:
+            model = embedding.fit(graph, labels, progress=False)
+            guesses[name] = embedding.predict(model, jgw.graph.affinities(graph, new))
+        if not args.quick:
+            refit = embedding.fit(whole, dict(enumerate(labels)), progress=False)
+            guesses["jgw, refitted on all the points"] = embedding.predict(refit)[OLD_DIGITS:]
+        rows.append({name: 100 * np.mean(guess == unknown) for name, guess in guesses.items()})
+    table = pd.DataFrame(rows)
+    summary = table.agg(["mean", "min", "max"]).T
+    summary["draws in which it beats jgw"] = table.gt(table["jgw"], axis=0).sum()
+    report.table(args, "embedding_new_digits", summary)
+
+
 def main() -> None:
     args = report.arguments(__doc__).parse_args()
     on_citations(args)
     on_polblogs(args, np.random.default_rng(args.seed))
     on_block_model(args, np.random.default_rng(args.seed))
+    on_new_digits(args, np.random.default_rng(args.seed))
 
 
 if __name__ == "__main__":

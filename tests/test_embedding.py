@@ -17,7 +17,7 @@ from sklearn.preprocessing import normalize
 import jgw
 from jgw import embedding
 from jgw.embedding import ridge, training
-from jgw.embedding.scaling import standardized
+from jgw.embedding.scaling import measure, standardized
 from paper_repro.labelled_graphs import block_model, citations, polblogs, reveal
 from tests.data import needs_data
 from tests.graphs import AWKWARD, disjoint, path, random_graph
@@ -273,7 +273,7 @@ def test_a_year_column_and_bad_cells_do_little_harm(bad):
 
 def test_words_stay_sparse_and_as_they_are():
     words = sp.csr_array(np.random.default_rng(0).random((200, 50)) < 0.05, dtype=float)
-    scaled = standardized(words)
+    scaled = standardized(words, measure(words))
     assert scaled.nnz == words.nnz and not (scaled != words).nnz
 
 

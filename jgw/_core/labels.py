@@ -8,7 +8,7 @@ import numpy as np
 
 from jgw._core.checks import first
 
-__all__ = ["canonical", "distinct_names", "find", "locate", "positions"]
+__all__ = ["canonical", "distinct_names", "find", "locate", "positions", "savable"]
 
 _WHOLE = re.compile(r"([+-]?\d+)(\.0*)?")
 
@@ -21,6 +21,15 @@ def canonical(label: Hashable) -> Hashable:
         number = _WHOLE.fullmatch(label := label.strip())
         return int(number[1]) if number else label
     return int(label) if isinstance(label, float) and label.is_integer() else label
+
+
+def savable(label: Hashable) -> Hashable:
+    """``label`` if a file can hold it, and else as text, which `locate` matches to it."""
+    if isinstance(label, tuple):
+        return tuple(label) if all(savable(part) == part for part in label) else str(label)
+    if isinstance(label, np.datetime64):
+        return str(label.astype("M8[us]").item())  # as pandas spells it
+    return label if isinstance(label, str | int | float | np.number) else str(canonical(label))
 
 
 def distinct_names(names: Sequence[Hashable]) -> tuple[Hashable, ...]:

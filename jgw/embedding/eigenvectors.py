@@ -107,6 +107,11 @@ def _iterate(w: sp.csr_array, k: int) -> tuple[np.ndarray, np.ndarray]:
     return np.append(values[:done], bound * (1 - gaps)), np.hstack([vectors[:, :done], rest])
 
 
+def mean_weight(graph: Graph) -> float:
+    """The mean weight of an edge, or 1 if there is none."""
+    return float(graph.adjacency.data.mean()) if graph.n_edges else 1.0
+
+
 def check_size(n_vertices: int, dimension: int, remedy: str) -> None:
     """Refuse an embedding that would not fit in memory."""
     if n_vertices * dimension > MAX_ENTRIES:

@@ -6,14 +6,11 @@ from typing import NamedTuple
 import jax
 import numpy as np
 
-from jgw._core.checks import is_traced, require
-from jgw._core.classes import named
+from jgw._core.checks import is_traced
 from jgw._core.pytree import PyTree, static
-from jgw._core.types import Array
+from jgw.embedding.nystrom import Extension, Readout
 
-__all__ = ["Classifier", "Report", "predict", "probabilities"]
-
-_softmax = jax.jit(jax.nn.softmax)
+__all__ = ["Classifier", "Report"]
 
 
 class Report(NamedTuple):
@@ -44,6 +41,10 @@ class Classifier(PyTree):
     classes: tuple[Hashable, ...] = static()
     """The class of each column, ascending."""
     method: str = static()
+    extension: Extension | None = None
+    """What new vertices need of the graph."""
+    readout: Readout | None = None
+    """What new vertices need of the training."""
 
     @property
     def sweep_shape(self) -> tuple[int, ...]:
@@ -58,24 +59,3 @@ class Classifier(PyTree):
                 value = np.asarray(getattr(self.report, name))
                 facts[name] = f"{value:.3g}" if value.ndim == 0 else f"<sweep {value.shape}>"
         return f"Classifier({self.method!r}, {', '.join(f'{k}={v}' for k, v in facts.items())})"
-
-
-def probabilities(model: Classifier) -> jax.Array:
-    """``(n_vertices, n_classes)`` class probabilities, in the order of ``model.classes``.
-
-    Without features, a vertex that is not ``reached`` gets the shares of the known labels. A
-    sweep gives its own axes first, as `jax.vmap` would.
-    """
-    require(model, Classifier, "model", "jgw.embedding.fit")
-    return _softmax(model.logits)
-
-
-def predict(model: Classifier) -> Array:
-    """``(n_vertices,)`` the likeliest class of each vertex, the lowest on a tie.
-
-    Outside a JAX transformation it is a NumPy array, which holds classes of any kind. A labelled
-    vertex is scored like any other, so its class may differ from its label. NaN scores give -1,
-    or None among classes that are not integers. A sweep keeps its axes, as under `jax.vmap`.
-    """
-    require(model, Classifier, "model", "jgw.embedding.fit")
-    return named(model.logits, model.classes)

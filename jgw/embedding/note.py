@@ -6,7 +6,7 @@ import optax
 
 from jgw._core.sharding import alike
 from jgw.embedding.problem import Problem
-from jgw.embedding.ridge import einsum
+from jgw.embedding.rows import einsum
 
 __all__ = ["descend"]
 
@@ -14,7 +14,7 @@ MAX_STEPS, TOL = 20_000, 1e-9
 
 
 def descend(problem: Problem, penalty: jax.Array) -> tuple:
-    """``V W``, and the loss, steps and convergence of its fit.
+    """``W``, and the loss, steps and convergence of its fit.
 
     ``σ`` is the logistic function and the surrogate of the 0-1 loss is its cross-entropy, plus
     ``penalty ‖W‖² / 2 n_vertices``. Gradients, with Nesterov's momentum, are scaled by a fixed
@@ -22,8 +22,8 @@ def descend(problem: Problem, penalty: jax.Array) -> tuple:
     """
     targets = problem.targets.reshape(-1, len(problem.classes))
     known = targets.sum(axis=1, keepdims=True)
-    vectors = problem.vectors * len(problem.vectors) ** 0.5
-    rows = known * vectors[problem.tiles.ravel()]
+    size = len(problem.vectors) ** 0.5
+    rows = known * size * problem.vectors[problem.tiles.ravel()]
     identity = jnp.eye(rows.shape[1], dtype=rows.dtype)
     scaling = jnp.linalg.inv(einsum("ik,il->kl", rows, rows) / 4 + penalty * identity)
 
@@ -44,4 +44,4 @@ def descend(problem: Problem, penalty: jax.Array) -> tuple:
         step,
         alike(((start, start, jnp.ones((), rows.dtype), 0), scaling))[0],
     )
-    return einsum("nk,kc->nc", vectors, weights), loss(weights) / known.sum(), count, gain <= TOL
+    return size * weights, loss(weights) / known.sum(), count, gain <= TOL

@@ -17,6 +17,7 @@ from jgw._core.pytree import PyTree, static
 from jgw._core.types import Data
 from jgw.embedding.eigenvectors import check_size, top_eigenvectors
 from jgw.embedding.features import diffused_features
+from jgw.embedding.nystrom import Extension, extension_of
 from jgw.graph import Graph, components, eigenpairs
 from jgw.graph.core import require_graph, split
 
@@ -47,6 +48,7 @@ class Problem(PyTree):
     n_groups: int = static()
     classes: tuple[Hashable, ...] = static()
     method: str = static()
+    extension: Extension | None = None  # which a file of version 1 lacks
 
     @property
     def sweep_shape(self) -> tuple[int, ...]:
@@ -92,10 +94,11 @@ def prepare(
     default = len(classes) if method == "note" else max(DIMENSION, 2 * len(classes), supported)
     k = min(default if dimension is None else whole(dimension, "dimension", 1), n)
     check_size(n, k, "pass a smaller dimension=")
+    diffusion = None
     if features is not None:
         if method == "note":
             raise ValueError('method="note" takes no features; use the default method.')
-        features = diffused_features(graph, features, labelled)
+        features, diffusion = diffused_features(graph, features, labelled)
     if method == "note":
         vectors = top_eigenvectors(graph, k)
         spectra = (vectors, np.zeros((1, 0)), *np.zeros((3, n), int))
@@ -106,7 +109,8 @@ def prepare(
     targets = (index[slots][..., None] == np.arange(len(classes))) & (slots >= 0)[..., None]
     tiles = labelled[np.where(slots >= 0, slots, slots[:, :1])]
     arrays: tuple = (*spectra, features, tiles, targets.astype(float), reached, True)
-    structure: tuple = (int(group.max()) + 1, classes, method)
+    extension = extension_of(graph, method, spectra, diffusion)
+    structure: tuple = (int(group.max()) + 1, classes, method, extension)
     return Problem(*jax.device_put(arrays), *structure)
 
 

@@ -11,6 +11,7 @@ import jax.numpy as jnp
 
 from jgw._core.checks import pass_nan
 from jgw.embedding.problem import Problem
+from jgw.embedding.rows import einsum, lengths
 
 __all__ = [
     "coordinates",
@@ -21,8 +22,6 @@ __all__ = [
     "prior",
     "sharpness",
 ]
-
-einsum = partial(jnp.einsum, precision="highest")
 
 
 def coordinates(
@@ -40,8 +39,7 @@ def coordinates(
     ratio = jnp.where(kept, ratio, 0)
     weights = kept * jnp.exp(-heat * ratio / 2) * jnp.sqrt(-jnp.expm1(heat * (ratio - 1)))
     rows = problem.vectors[vertices] * weights[problem.component[vertices]]
-    squares = jnp.square(rows).sum(axis=-1, keepdims=True)
-    return pass_nan(rows * jax.lax.rsqrt(jnp.where(squares > 0, squares, 1)), dimension)
+    return pass_nan(rows / lengths(rows), dimension)
 
 
 def graph_ridge(

@@ -9,7 +9,9 @@ from jgw._core.checks import require_single, scalar
 from jgw._core.types import Arrays, Scalar
 from jgw.embedding import note, ridge
 from jgw.embedding.model import Classifier, Report
+from jgw.embedding.nystrom import Readout
 from jgw.embedding.problem import Problem
+from jgw.embedding.rows import einsum
 
 __all__ = ["train"]
 
@@ -58,7 +60,9 @@ def train(
     require_single(problem, Problem, "problem", "jgw.embedding.prepare")
     given = check_options(dimension, heat, penalty, feature_penalty)
     given = jax.tree.map(lambda option: jnp.asarray(option, problem.vectors.dtype), given)
-    return _train(problem, *_cross_validate(problem, given))
+    extension, bare = problem.extension, problem.replace(extension=None)  # names compile anew
+    gain = None if extension is None else extension.gain
+    return _train(bare, gain, *_cross_validate(bare, given)).replace(extension=extension)
 
 
 def check_options(*values: Scalar | None) -> Options:
@@ -116,6 +120,7 @@ def _pick(penalties: jax.Array, means: jax.Array, errors: jax.Array) -> jax.Arra
 @jax.jit
 def _train(
     problem: Problem,
+    gain: jax.Array | None,
     dimension: jax.Array,
     heat: jax.Array,
     penalty: jax.Array,
@@ -123,29 +128,35 @@ def _train(
 ) -> Classifier:
     dimension = jnp.minimum(dimension, problem.vectors.shape[1])
     prior, reached = ridge.prior(problem.targets)[0], problem.reached[:, None]
-    share = jnp.zeros_like(penalty)
+    share, sharpness, of_features = jnp.zeros_like(penalty), jnp.ones_like(penalty), None
     if problem.method == "note":
-        scores, loss, iterations, converged = note.descend(problem, penalty)
-        embedding, logits = problem.vectors, jax.nn.log_sigmoid(scores)
+        weights, loss, iterations, converged = note.descend(problem, penalty)
+        embedding, weights = problem.vectors, weights[None]
+        logits = jax.nn.log_sigmoid(ridge.graph_scores(problem, embedding, weights))
     else:
         embedding = ridge.coordinates(problem, jnp.arange(len(reached)), dimension, heat)
         weights, errors = ridge.graph_ridge(problem, dimension, heat, penalty)
         scores = ridge.graph_scores(problem, embedding, weights)
         if problem.features is not None:
-            weights, others = ridge.feature_ridge(problem, feature_penalty)
+            of_features, others = ridge.feature_ridge(problem, feature_penalty)
             change = others - errors
             share = jnp.clip(-(errors * change).sum() / (jnp.square(change).sum() + 1e-12), 0, 1)
             errors += share * change
-            from_features = ridge.einsum("nk,kc->nc", problem.features, weights)
+            from_features = einsum("nk,kc->nc", problem.features, of_features)
             scores += jnp.where(reached, share, 1) * (from_features - scores)
         judged = jnp.where(
             _lone(problem), (prior + scores)[problem.tiles], problem.targets - errors
         )
-        logits = ridge.sharpness(problem.targets, judged) * (prior + scores)
+        sharpness = ridge.sharpness(problem.targets, judged)
+        logits = sharpness * (prior + scores)
         loss, iterations = ridge.mean_square(problem, errors)[0], jnp.array(1)
         converged = jnp.isfinite(loss)
     if problem.features is None:
         logits = jnp.where(reached, logits, jnp.log(prior))
     options = (dimension, heat, penalty, feature_penalty, share)
     report = Report(loss, iterations, converged & problem.solved, *options)
-    return Classifier(embedding, logits, problem.reached, report, problem.classes, problem.method)
+    model = Classifier(embedding, logits, problem.reached, report, problem.classes, problem.method)
+    if gain is None:
+        return model
+    votes = ridge.graph_scores(problem, embedding * gain[problem.component], weights)
+    return model.replace(readout=Readout(votes, of_features, prior, sharpness))

@@ -2,7 +2,7 @@
 
 from collections.abc import Hashable, Iterator, Sequence, Set
 from dataclasses import dataclass
-from typing import Protocol
+from typing import NamedTuple, Protocol
 
 import numpy as np
 import scipy.sparse as sp
@@ -15,7 +15,27 @@ from jgw._core.groups import members
 from jgw._core.labels import find
 from jgw._core.types import Arrays, Data
 
-__all__ = ["Graph", "align", "components", "subgraph", "unalign"]
+__all__ = ["Graph", "Kernel", "align", "components", "subgraph", "unalign"]
+
+
+class Kernel(NamedTuple):
+    """How a graph's points were joined, so that `affinities` joins new ones in the same way."""
+
+    k: int
+    metric: str
+    weights: str
+    bandwidth: float
+    """The mean distance from a point to its ``k`` nearest."""
+    radius: np.ndarray
+    """``(n_vertices,)`` the distance from each point to the last of its ``k`` nearest."""
+    density: np.ndarray
+    """``(n_vertices,)`` the sum of each point's weights, before ``"diffusion"`` divides by it."""
+    columns: tuple[Hashable, ...] | None
+    """The name of each coordinate, if the points came as a table."""
+
+    def at(self, vertices: np.ndarray) -> "Kernel":
+        """The kernel of the vertices at these positions."""
+        return self._replace(radius=self.radius[vertices], density=self.density[vertices])
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -37,11 +57,13 @@ class Graph:
     """``(n_faces, n_corners)`` vertices of each face, if the graph is a mesh."""
     geographic: bool = False
     """Whether ``coords`` holds longitude and latitude."""
+    kernel: Kernel | None = None
+    """The rule that made the edges from ``coords``, if `from_points` or `from_latlon` did."""
 
     def __post_init__(self) -> None:
-        w = self.adjacency
-        for array in (w.data, w.indices, w.indptr, self.vertex_weights, self.coords, self.faces):
-            if array is not None:
+        w, data = self.adjacency, (self.vertex_weights, self.coords, self.faces)
+        for array in (w.data, w.indices, w.indptr, *data, *(self.kernel or ())):
+            if isinstance(array, np.ndarray):
                 array.setflags(write=False)
 
     @property
@@ -194,6 +216,7 @@ def subgraph(graph: Graph, vertices: Data) -> Graph:
         None if graph.coords is None else graph.coords[index],
         faces,
         graph.geographic,
+        graph.kernel and graph.kernel.at(index),
     )
 
 

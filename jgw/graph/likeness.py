@@ -9,7 +9,7 @@ from collections.abc import Iterator
 import numpy as np
 import scipy.sparse as sp
 
-from jgw.graph.points import neighbor_matrix
+from jgw.graph.neighbors import neighbor_matrix
 
 __all__ = ["alike"]
 

@@ -6,7 +6,7 @@ from jgw._core.types import Data
 from jgw.graph.builders import from_adjacency
 from jgw.graph.core import Graph
 from jgw.graph.likeness import alike
-from jgw.graph.points import neighbor_matrix
+from jgw.graph.neighbors import neighbor_matrix
 
 __all__ = ["alike", "from_signals"]
 

@@ -10,9 +10,11 @@ from jgw.tables.matching import (
     by_rows_of,
     cells,
     column_labels,
+    follow,
     put_back,
     square,
 )
+from jgw.tables.newcomers import new_edges, new_rows, value_columns
 from jgw.tables.timeline import Timeline, all_columns, put_timeline, read_timeline
 from jgw.tables.traced import as_floats, as_signal
 
@@ -26,8 +28,12 @@ __all__ = [
     "by_rows_of",
     "cells",
     "column_labels",
+    "follow",
+    "new_edges",
+    "new_rows",
     "put_back",
     "put_timeline",
     "read_timeline",
     "square",
+    "value_columns",
 ]

@@ -243,6 +243,7 @@ def _open_xarray(data: Arrays, labels: Names | None, by_rows: bool) -> Table | N
 
     values = plain(turned.values)
     if by_rows and data.ndim == 2:
-        return Table(list(range(values.shape[1])), values.T, along[key], rebuild)
+        keys = along.get(turned.dims[1], list(range(values.shape[1])))
+        return Table(keys, values.T, along[key], rebuild)
     rows = along.get(turned.dims[1]) if data.ndim > 1 else None
     return Table(along[key], values, rows, rebuild, is_series=data.ndim != 2)

@@ -18,6 +18,9 @@ __all__ = [
     "by_rows_of",
     "cells",
     "column_labels",
+    "follow",
+    "naming_column",
+    "open_rows",
     "put_back",
     "require_known",
     "square",
@@ -61,8 +64,7 @@ def by_rows(
     The labels are a mapping's keys, an index, or a column of names. With ``labels``, the rows come
     in that order.
     """
-    table = _records(data) if holds_tables(data) else open_table(data, labels, by_rows=True)
-    if table is None:
+    if (table := open_rows(data, labels)) is None:
         return None, plain(data)
     if table.is_series:
         keys, values = table.keys, np.moveaxis(table.take(range(len(table.keys))), -1, 0)
@@ -89,6 +91,11 @@ def by_rows_of(table: Data, data: Data, name: str, labels: Names | None = None) 
     if keys and opened and _counted(rows) and not _counted(keys):  # then a column may name them
         named = (items(part) for part in opened.columns if is_text(plain(part)))
         rows = next((names for names in named if set(names) == set(keys)), rows)
+    return follow(rows, keys, values, name)
+
+
+def follow(rows: list | None, keys: list | None, values: Arrays, name: str) -> Arrays:
+    """``values``, whose rows have ``keys``, in the order of ``rows``, if neither is None."""
     if keys and rows is None and isinstance(keys[0], tuple):
         raise ValueError(
             f"{name} has keys such as {keys[0]!r}; pass a list, in the order of the rows."
@@ -215,6 +222,11 @@ def _ordered(
     return values[..., source]
 
 
+def open_rows(data: Data, labels: Names | None) -> Table | None:
+    """`open_table` for data that has a row or an entry for each vertex."""
+    return _records(data) if holds_tables(data) else open_table(data, labels, by_rows=True)
+
+
 def _records(rows: Arrays) -> Table:
     """A list of labelled rows, as one table."""
     first = next(filter(None, map(open_table, rows)))
@@ -230,7 +242,14 @@ def _counted(rows: list | None) -> bool:
 
 
 def _named_rows(table: Table, labels: Names | None) -> tuple[list | None, np.ndarray]:
-    """The rows' labels and the values. Where rows are only counted, a column may name them."""
+    """The rows' labels and the values."""
+    at = naming_column(table, labels)
+    rows = table.rows if at is None else items(table.columns[at])
+    return rows, table.take([i for i in range(len(table.keys)) if i != at])
+
+
+def naming_column(table: Table, labels: Names | None) -> int | None:
+    """The place of the column that names the rows, as one may where they are only counted."""
     everything = range(len(table.keys))
     if len(everything) > 1 and _counted(table.rows):
         holding = [] if labels is None else _holding(table, labels)
@@ -239,9 +258,8 @@ def _named_rows(table: Table, labels: Names | None) -> tuple[list | None, np.nda
         text = [i for i in everything if _is_names(table.columns[i])]
         for naming in (holding, [i for i in called if i in text], text, called):
             if len(naming) == 1:
-                others = [i for i in everything if i != naming[0]]
-                return items(table.columns[naming[0]]), table.take(others)
-    return table.rows, table.take(everything)
+                return naming[0]
+    return None
 
 
 def _holding(table: Table, labels: Names) -> list[int]:
