@@ -197,7 +197,10 @@ def spread_to_new(
 
 
 def on_new_digits(args: argparse.Namespace, rng: np.random.Generator) -> None:
-    """397 new digits, from five labels a class. The tuned rival gets 200 more to choose by."""
+    """397 new digits, from the first 50 labels and from draws of five a class.
+
+    The tuned rival gets 200 more labels to choose its kernel and ``alpha`` by.
+    """
     pixels, truth = load_digits(return_X_y=True)
     pixels /= 16  # on a larger scale, the rival's default kernel underflows
     (old, new), rows = np.split(pixels, [OLD_DIGITS]), []
@@ -207,8 +210,9 @@ def on_new_digits(args: argparse.Namespace, rng: np.random.Generator) -> None:
         'jgw, metric="cosine"': jgw.graph.from_points(old, metric="cosine"),
     }
     whole = jgw.graph.from_points(pixels)
-    for _ in range(1 if args.quick else 10):
-        labels = reveal(known, 5, rng)
+    first_fifty = np.where(np.arange(OLD_DIGITS) < 50, known, -1)
+    for drawn in [True] * (1 if args.quick else 10) + [False]:
+        labels = reveal(known, 5, rng) if drawn else first_fifty
         validation = rng.choice(np.flatnonzero(labels < 0), 200, replace=False)
         guesses = spread_to_new(old, labels, new, accuracy(known, validation), args.quick)
         for name, graph in list(graphs.items())[: 1 if args.quick else 2]:
@@ -218,8 +222,8 @@ def on_new_digits(args: argparse.Namespace, rng: np.random.Generator) -> None:
             refit = embedding.fit(whole, dict(enumerate(labels)), progress=False)
             guesses["jgw, refitted on all the points"] = embedding.predict(refit)[OLD_DIGITS:]
         rows.append({name: 100 * np.mean(guess == unknown) for name, guess in guesses.items()})
-    table = pd.DataFrame(rows)
-    summary = table.agg(["mean", "min", "max"]).T
+    table = pd.DataFrame(rows[:-1])
+    summary = table.agg(["mean", "min", "max"]).T.assign(first_50=pd.Series(rows[-1]))
     summary["draws in which it beats jgw"] = table.gt(table["jgw"], axis=0).sum()
     report.table(args, "embedding_new_digits", summary)
 

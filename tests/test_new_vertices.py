@@ -21,7 +21,6 @@ import jgw
 from jgw import embedding
 from jgw.embedding import extend, predict, probabilities
 from jgw.graph import affinities, from_adjacency, from_latlon, from_points
-from paper_repro.labelled_graphs import reveal
 from tests.graphs import disjoint, path
 
 pytestmark = pytest.mark.tiny
@@ -211,6 +210,7 @@ def test_affinities_and_features_in_any_container():
         (sp.coo_matrix(EDGES), sp.csc_array(x)),
         (jax.numpy.asarray(EDGES), x.tolist()),
         (table(EDGES, NAMES, index), table(x, COLUMNS, index)[::-1]),
+        (table(EDGES, NAMES, index), table(x, COLUMNS, index).iloc[::-1, ::-1].to_dict("index")),
         (containers(EDGES, NAMES)[2], containers(x, COLUMNS)[2].reverse()),
     ]:
         assert_allclose(extend(model, edges, rows).logits, expected, atol=1e-5)
@@ -288,8 +288,8 @@ def test_errors(call, message):
 
 def test_new_digits_are_classified_as_well_as_by_label_spreading():
     pixels, truth = load_digits(return_X_y=True)
-    (old, new), labels = np.split(pixels, [1400]), reveal(truth[:1400], 5, np.random.default_rng(0))
+    (old, new), labels = np.split(pixels / 16, [1400]), np.append(truth[:50], [-1] * 1350)
     graph = from_points(old)
     ours = predict(embedding.fit(graph, labels), affinities(graph, new))
-    rival = LabelSpreading("knn", alpha=0.9, max_iter=1000).fit(old, labels).predict(new)
-    assert np.mean(ours == truth[1400:]) >= max(0.89, np.mean(rival == truth[1400:]))
+    rival = LabelSpreading().fit(old, labels).predict(new)
+    assert np.mean(ours == truth[1400:]) >= np.mean(rival == truth[1400:]) > 0.89

@@ -4,7 +4,6 @@ from collections.abc import Hashable, Sequence
 from math import prod
 from typing import NamedTuple
 
-import jax.numpy as jnp
 import numpy as np
 import scipy.sparse as sp
 
@@ -64,7 +63,7 @@ def _features(
     width = diffusion.scaling.shape[-1]
     if features is None:
         raise ValueError(
-            f"model was fitted with features, so pass those of the new vertices too, as "
+            "model was fitted with features, so pass those of the new vertices too, as "
             f"features=; np.full(({n_new}, {width}), np.nan) says that they are unknown."
         )
     rows: sp.sparray = features
@@ -79,4 +78,4 @@ def _features(
             "of affinities, with the columns of the fit."
         )
     rows = rows.reshape(n_new, width)
-    return jnp.asarray(rows) if is_traced(rows) else as_matrix(rows)
+    return rows if is_traced(rows) else as_matrix(rows)

@@ -61,10 +61,9 @@ def new_edges(data: Data, name: str, labels: Names) -> tuple[list | None, np.nda
 
     A mapping or a series may name the neighbours alone. A table needs a column for each vertex.
     """
-    table = None if holds_tables(data) else open_table(data, labels)
-    if table is None:
-        return None, real(by_columns(labels, data, name, 0.0), name)
     weights = real(by_columns(labels, data, name, 0.0), name)
+    if (table := open_table(data, labels)) is None:
+        return None, weights
     places = np.flatnonzero(locate(table.keys, labels) >= 0)
     if not table.is_series and len(places) < len(labels):
         raise ValueError(
