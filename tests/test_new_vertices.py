@@ -6,10 +6,8 @@ from pathlib import Path
 import jax
 import numpy as np
 import pandas as pd
-import polars as pl
 import pytest
 import scipy.sparse as sp
-import xarray as xr
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy.spatial.distance import cdist
 from sklearn.datasets import load_digits
@@ -106,6 +104,7 @@ def test_a_subgraph_keeps_its_kernel():
 
 def containers(rows, columns):
     """The same rows with their columns backwards, in each kind of table."""
+    pl, xr = map(pytest.importorskip, ["polars", "xarray"])
     frame = table(rows, columns).iloc[:, ::-1]
     named = frame.assign(id=[f"n{i}" for i in range(len(rows))])
     return [
@@ -286,6 +285,7 @@ def test_errors(call, message):
         call()
 
 
+@pytest.mark.filterwarnings("ignore:Setting the shape")  # load_digits, in scikit-learn 1.6
 def test_new_digits_are_classified_as_well_as_by_label_spreading():
     pixels, truth = load_digits(return_X_y=True)
     (old, new), labels = np.split(pixels / 16, [1400]), np.append(truth[:50], [-1] * 1350)
