@@ -82,7 +82,7 @@ def by_polynomials(kind, graph, every_way=False):
     yield Row("chebyshev", size, lambda: spectral.chebyshev(graph), {"PyGSP": their_graph})
     yield from modes("filter, Chebyshev", name, heat, domain, x, peers)
     yield from modes("filter, default order", name, heat, default, x, peers)
-    weights, slope = jax.device_put(graph.adjacency[*graph.edges.T]), jax.jit(jax.grad(misfit))
+    weights, slope = jax.device_put(graph.edge_weights), jax.jit(jax.grad(misfit))
     yield Row("filter, in edge weights", name, lambda: slope(weights, default, x), peers, "grad")
     peers = {"PyGSP": lambda: pygsp.filters.Heat(theirs, 10).filter(columns[:, 0])}
     yield Row("filter, Chebyshev", f"{size} × 1", lambda one=x[0]: heat(domain, one), peers)

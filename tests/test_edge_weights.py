@@ -76,7 +76,7 @@ def test_it_is_the_domain_of_the_reweighted_graph(kind, x64):
         assert abs(found.matrix.to_scipy() - expected.matrix.to_scipy()).max() < 1e-13
         assert_allclose(found.mass, expected.mass, rtol=1e-13)
         assert_allclose(found.bound, expected.bound, rtol=1e-13)
-        again = with_edge_weights(found, GRAPH.adjacency[*GRAPH.edges.T])
+        again = with_edge_weights(found, GRAPH.edge_weights)
         chex.assert_trees_all_close(again, domain, atol=1e-13)
 
 

@@ -12,6 +12,7 @@ import optax
 
 from jgw._core.arrays import items
 from jgw._core.checks import whole
+from jgw._core.labels import savable
 from jgw._core.pytree import PyTree, static
 from jgw._core.types import Arrays, Data
 from jgw.graph import Graph
@@ -175,7 +176,12 @@ def prepare(
     if epochs is None:
         epochs = max(EPOCHS, -(-MIN_STEPS // (len(x) // batch_size)))
     arrays: tuple = jax.device_put((x, y, held_out, mean, scale, cleaning, scaling))
-    structure: tuple = tuple(classes or columns), shape[-1] if classes else 0, network, optimizer
+    structure: tuple = (
+        tuple(classes or map(savable, columns)),
+        shape[-1] if classes else 0,
+        network,
+        optimizer,
+    )
     run: tuple = loss, whole(epochs, "epochs", 1), patience, batch_size
     return Problem(levels, *arrays, *structure, *run)
 

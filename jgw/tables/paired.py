@@ -6,7 +6,8 @@ from jgw._core.arrays import is_text, items, plain
 from jgw._core.labels import locate
 from jgw._core.types import Data
 from jgw.tables.containers import Names, Table, holds_tables, open_table
-from jgw.tables.matching import by_columns, by_rows, by_rows_of, column_labels, to_rows_of
+from jgw.tables.matching import by_columns, by_rows_of, column_labels, to_rows_of
+from jgw.tables.newcomers import value_columns
 
 __all__ = ["paired"]
 
@@ -29,11 +30,7 @@ def paired(signals: Data, data: Data, name: str, labels: Names) -> tuple[np.ndar
         keys = table and _row_keys(table, open_table(signals, labels))
         return to_rows_of(signals, keys, by_columns(labels, data, name), name, labels), labels
     values = by_rows_of(signals, data, name, labels)
-    if table is None or table.is_series or values.ndim < 2:
-        return values, ()
-    rows = by_rows(data, name)[0]
-    parts = zip(table.keys, table.columns, strict=True)
-    return values, [key for key, part in parts if rows == table.rows or items(part) != rows]
+    return values, (values.ndim > 1 and value_columns(data)) or ()
 
 
 def _row_keys(table: Table, other: Table | None) -> list | None:
