@@ -64,7 +64,7 @@ def test_gp_is_the_predictive_variance(x64):
 def test_flow_descends_lands_and_stays(kind):
     model = moons(kind)
     end, reached, steps = flow(model, NOISY)
-    inside = basins.novelty(model, NOISY) < 0
+    inside = basins.novelty(model, NOISY, coverage=None) < 0
     assert reached.all() and 0 < inside.sum() < 20
     np.testing.assert_array_equal(steps == 0, inside)
     np.testing.assert_array_equal(end[inside], np.float32(NOISY)[inside])
@@ -394,7 +394,7 @@ def test_saved_models(tmp_path):
 def test_plots():
     ax = jgw.plot.basins(moons(), NOISY, resolution=8)
     ends = np.column_stack(ax.lines[-1].get_data())
-    np.testing.assert_allclose(basins.novelty(moons(), ends).max(), 0, atol=1e-3)
+    np.testing.assert_allclose(basins.novelty(moons(), ends, coverage=None).max(), 0, atol=1e-3)
     ax = jgw.plot.images({"a": DIGITS[:3], "b": DIGITS[3:6]}, (8, 8))
     np.testing.assert_array_equal(ax.images[0].get_array()[9:17, 9:17].ravel(), DIGITS[4])
     with pytest.raises(ValueError, match="n_images, 4"):

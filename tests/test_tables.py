@@ -160,8 +160,6 @@ def same(actual, expected):
 def test_signals_in_any_container(kind, name):
     if kind == "xarray, names beside the index" and name == "basins.fit":
         return same(patterns(BY_COLUMN[kind](GAPPY).swap_dims(station="id").T), of_the_array(name))
-    if kind == "xarray, stations first" and name == "basins.fit":  # no graph says which is which
-        return same(patterns(BY_COLUMN[kind](GAPPY).T), of_the_array(name))
     x = GAPPY[:, ORDER] if kind in PLAIN and name == "basins.label" else GAPPY
     same(SIGNALS[name]((PLAIN | BY_COLUMN)[kind](x)), of_the_array(name))
 
@@ -315,7 +313,7 @@ def test_a_traced_function_takes_any_array(kind):
     ("table", "message"),
     [
         (pl.DataFrame(columns(FULL) | {"g": FULL[:, 0]}), r"lacks, such as \['g'\]"),
-        (pl.DataFrame(columns(FULL)).drop("b"), r"lacks 1 vertices, such as \['b'\]"),
+        (pl.DataFrame(columns(FULL)).drop("b"), r"lacks 1 vertices or features, such as \['b'\]"),
         (pd.DataFrame(FULL, columns=[*"abcde", " a"]), "'a' more than once"),
         (pd.DataFrame(columns(FULL) | {"b": "n/a"}), "holds 'n/a'"),
         (data_array(FULL).to_dataset(name="t"), "pass one"),

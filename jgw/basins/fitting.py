@@ -12,6 +12,7 @@ def fit(
     patterns: Data,
     *,
     kind: str = "svdd",
+    serial: bool | None = None,
     bandwidth: float | None = None,
     sigma: float | None = None,
     nu: float = NU,
@@ -25,6 +26,7 @@ def fit(
     Args:
         patterns: ``(n_patterns, n_features)``, as in `prepare`.
         kind: ``"svdd"``, or ``"gp"``, whose flow costs ``n_patterns²`` a step.
+        serial: as in `prepare`.
         bandwidth, sigma, nu, ridge, tol, seed, progress: as in `train`.
 
     Returns:
@@ -35,7 +37,7 @@ def fit(
     """
     check_options(bandwidth, sigma, nu, ridge, tol)  # before the distances
     return train(
-        prepare(patterns, kind=kind),
+        prepare(patterns, kind=kind, serial=serial),
         bandwidth=bandwidth,
         sigma=sigma,
         nu=nu,

@@ -15,10 +15,10 @@ import numpy as np
 from jgw._core.blocks import map_blocks
 from jgw._core.checks import is_traced, require_single
 from jgw._core.pytree import PyTree, static
-from jgw._core.types import ArrayLike, Scalar
+from jgw._core.types import ArrayLike, Arrays, Scalar
 from jgw.tables import as_floats
 
-__all__ = ["Prior", "Report", "Support", "novelty", "support"]
+__all__ = ["Prior", "Report", "Support", "support"]
 
 BLOCK = 256  # patterns at a time on a CPU
 
@@ -70,6 +70,16 @@ class Support(PyTree):
     """If a saved model has none, the tangent denoiser derives it in each call."""
     labels: tuple[Hashable, ...] | None = static(default=None)
     """The name of each feature, if the patterns were a table."""
+    held_out: jax.Array | None = None
+    """The heights of training patterns under models fitted without them: ascending, then NaN."""
+
+    @classmethod
+    def from_saved(cls, **fields: Arrays) -> "Support":
+        """The model of a file. One that has no held-out heights gets them from its patterns."""
+        from jgw.basins.training import with_held_out  # which imports this module
+
+        model = cls(**fields)
+        return with_held_out(model) if model.held_out is None else model
 
     @property
     def names(self) -> Sequence[Hashable]:
@@ -107,20 +117,6 @@ def support(model: Support, pattern: ArrayLike) -> jax.Array:
     Array([0., 2.], dtype=float32)
     """
     return value_at(model, heights(model, as_patterns(model, pattern, "pattern")))
-
-
-def novelty(model: Support, pattern: ArrayLike) -> jax.Array:
-    """A score that rises with `support` and is positive outside it, ``(..., n_features) -> (...)``.
-
-    ``f`` levels off within a few bandwidths of the data. This score goes on growing, like half
-    the squared distance in bandwidths, so it still ranks patterns there.
-
-    >>> import jgw
-    >>> novelty(jgw.basins.fit([[0.0]], bandwidth=1.0), [[0.0], [100.0]])
-    Array([   0., 5000.], dtype=float32)
-    """
-    height = heights(model, as_patterns(model, pattern, "pattern"))
-    return model.critical_height.astype(height.dtype) - height
 
 
 class Landscape(PyTree):

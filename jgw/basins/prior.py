@@ -8,7 +8,17 @@ import numpy as np
 
 from jgw.basins.model import Prior, matmul
 
-__all__ = ["AXES", "LOCALITY", "NEIGHBORS", "TINY", "Local", "local_gaussian", "summarise", "units"]
+__all__ = [
+    "AXES",
+    "LOCALITY",
+    "NEIGHBORS",
+    "TINY",
+    "Local",
+    "local_gaussian",
+    "nearness",
+    "summarise",
+    "units",
+]
 
 NEIGHBORS = 24  # more gain nothing
 AXES = 24  # principal ones; they supply what the neighbours do not span
@@ -64,15 +74,19 @@ def summarise(clean: jax.Array, unit: jax.Array) -> Prior:
     return Prior(unit, axes, rest, jnp.maximum(reach, _usual(reach)), jnp.zeros(2, clean.dtype))
 
 
+def nearness(clean: jax.Array, point: jax.Array, known: jax.Array) -> jax.Array:
+    """Larger for patterns that are nearer in the ``known`` features; ``point`` is 0 elsewhere."""
+    scores = 2 * matmul(clean, point) - matmul(jnp.square(clean), known)
+    return jax.lax.stop_gradient(scores).astype(jnp.float32)
+
+
 def local_gaussian(
     clean: jax.Array, prior: Prior, point: jax.Array, known: jax.Array, locality: jax.Array
 ) -> Local:
     """The Gaussian of the patterns that are nearest to ``point`` in its ``known`` features."""
     n_features = len(point)
     point = known * jnp.clip(point, -2 * prior.reach, 2 * prior.reach)  # no one cell may decide
-    nearness = 2 * matmul(clean, point) - matmul(jnp.square(clean), known)
-    nearness = jax.lax.stop_gradient(nearness).astype(jnp.float32)
-    near = clean[jax.lax.top_k(nearness, min(NEIGHBORS, len(clean)))[1]]
+    near = clean[jax.lax.top_k(nearness(clean, point, known), min(NEIGHBORS, len(clean)))[1]]
     distances = matmul(jnp.square(near - point[None]), known)
 
     # Where clean patterns lie close together, as views of one object do, few of them count.

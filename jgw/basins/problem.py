@@ -6,16 +6,17 @@ import jax
 import numpy as np
 
 from jgw import tables
-from jgw._core.arrays import for_device, real
+from jgw._core.arrays import for_device
 from jgw._core.checks import first, one_of
 from jgw._core.outliers import wild
 from jgw._core.pytree import PyTree, static
-from jgw._core.types import Data
+from jgw._core.types import Arrays, Data
 from jgw.basins.calibration import calibrate
+from jgw.basins.folds import Folds, deal
 from jgw.basins.model import Prior
 from jgw.basins.prior import units
 
-__all__ = ["Problem", "prepare"]
+__all__ = ["Problem", "measure", "prepare"]
 
 MAX_PATTERNS = 20_000  # their distances take 1.6 GB in float32
 
@@ -29,6 +30,16 @@ class Problem(PyTree):
     kind: str = static()
     prior: Prior | None = None
     labels: tuple[Hashable, ...] | None = static(default=None)
+    folds: Folds | None = None
+
+    @classmethod
+    def from_saved(cls, **fields: Arrays) -> "Problem":
+        """The problem of a file. One that has no folds gets them from its patterns."""
+        problem = cls(**fields)
+        if problem.folds is not None:
+            return problem
+        folds = np.vectorize(lambda x: tuple(measure(x)[1]), signature="(n,d)->(n),(f,m),(n)")
+        return problem.replace(folds=jax.device_put(Folds(*folds(np.asarray(problem.patterns)))))
 
     @property
     def sweep_shape(self) -> tuple[int, ...]:
@@ -39,7 +50,7 @@ class Problem(PyTree):
         return f"Problem({self.kind!r}, patterns={self.patterns.shape})"
 
 
-def prepare(patterns: Data, *, kind: str = "svdd") -> Problem:
+def prepare(patterns: Data, *, kind: str = "svdd", serial: bool | None = None) -> Problem:
     """The host half of `fit`: check and centre the patterns, and measure them.
 
     Args:
@@ -48,17 +59,16 @@ def prepare(patterns: Data, *, kind: str = "svdd") -> Problem:
             that feature. A row with no reading is dropped. The model keeps a table's labels, so
             that ``jgw.graph.align(model, table)`` puts later patterns in its order.
         kind: ``"svdd"`` or ``"gp"``.
+        serial: whether the rows are a series that new patterns will continue. Then the threshold
+            of `novelty` comes from holding out runs of rows, and else rows at random. By default
+            they are, if a pattern's nearest is often the row before or after it.
 
     Returns:
         The problem for `train`.
     """
-    from sklearn.metrics.pairwise import euclidean_distances
-
     one_of(kind, "kind", ["svdd", "gp"])
-    labels = tables.column_labels(patterns)
-    given = real(
-        patterns if labels is None else tables.by_columns(labels, patterns, "patterns"), "patterns"
-    )
+    one_of(serial, "serial", [None, True, False])
+    labels, given = tables.read_features(patterns, "patterns")
     if given.ndim != 2 or given.size == 0:
         raise ValueError(
             f"patterns has shape {given.shape}, but must be (n_patterns, n_features) and not "
@@ -74,24 +84,35 @@ def prepare(patterns: Data, *, kind: str = "svdd") -> Problem:
     if np.isnan(given).all():
         raise ValueError("patterns holds only NaN; at least one value must be known.")
     given = for_device(given, "patterns", axis=0)
-    full = _filled(given.astype(float), labels or range(given.shape[1]))
+    full, known = _filled(given.astype(float), labels or range(given.shape[1]))
     mean = full.mean(axis=0).astype(given.dtype)
     centred = (full - mean).astype(given.dtype)
-    distances = euclidean_distances(centred, squared=True)  # accumulates in float64
+    distances, folds = measure(centred, known, serial)
     # A copy of a held-out pattern would make new patterns look easier than they are.
     distinct = list({row.tobytes(): i for i, row in enumerate(centred)}.values())
     prior = calibrate(centred[distinct], mean)
-    return jax.device_put(Problem(mean, centred, distances, kind, prior, labels))
+    return jax.device_put(Problem(mean, centred, distances, kind, prior, labels, folds))
 
 
-def _filled(patterns: np.ndarray, names: Sequence[Hashable]) -> np.ndarray:
-    """The patterns that have a reading, with their gaps and wild readings filled."""
+def measure(
+    centred: np.ndarray, known: np.ndarray | None = None, serial: bool | None = None
+) -> tuple[Arrays, Folds]:
+    """The squared distances between patterns, and their folds."""
+    from sklearn.metrics.pairwise import euclidean_distances
+
+    distances = euclidean_distances(centred, squared=True)  # accumulates in float64
+    known = np.ones(len(centred)) if known is None else known
+    return distances, deal(centred, distances, known, serial)
+
+
+def _filled(patterns: np.ndarray, names: Sequence[Hashable]) -> tuple[np.ndarray, np.ndarray]:
+    """The patterns that have a reading, with gaps and wild readings filled; and the share read."""
     from sklearn.impute import KNNImputer
 
     patterns = np.where(_wild_cells(patterns), np.nan, patterns)
     missing = np.isnan(patterns)
     if not missing.any():
-        return patterns
+        return patterns, np.ones(len(patterns))
     if (column := first(missing.all(axis=0))) is not None:
         raise ValueError(
             f"patterns has no reading in column {names[column]!r}, so nothing is known of it; "
@@ -101,7 +122,8 @@ def _filled(patterns: np.ndarray, names: Sequence[Hashable]) -> np.ndarray:
     centre = np.nanmean(patterns, axis=0)
     unit = np.asarray(units(np.nan_to_num(patterns - centre), centre))
     filled = KNNImputer().fit_transform((patterns - centre) / unit) * unit + centre
-    return np.where(np.isnan(patterns), filled, patterns)
+    missing = np.isnan(patterns)
+    return np.where(missing, filled, patterns), 1 - missing.mean(axis=1)
 
 
 def _wild_cells(patterns: np.ndarray) -> np.ndarray:

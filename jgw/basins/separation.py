@@ -14,9 +14,9 @@ import numpy as np
 
 from jgw._core.blocks import map_blocks
 from jgw.basins.model import Prior, matmul
-from jgw.basins.prior import AXES, NEIGHBORS, TINY, Local, local_gaussian
+from jgw.basins.prior import AXES, LOCALITY, NEIGHBORS, TINY, Local, local_gaussian, nearness
 
-__all__ = ["Parts", "map_patterns", "separate"]
+__all__ = ["Parts", "map_patterns", "predict", "separate"]
 
 T = TypeVar("T")
 
@@ -95,6 +95,17 @@ def separate(
     signal = jnp.where(known, point - removed.sum(axis=0), local.mean + predicted)
     strength = jnp.stack([sizes.noise, jnp.square(removed[1]).mean()])
     return Parts(known, signal, removed, strength * jax.lax.rsqrt(1 + jnp.square(signal).mean()))
+
+
+def predict(clean: jax.Array, prior: Prior, point: jax.Array) -> tuple[jax.Array, jax.Array]:
+    """Each feature's expectation given the other readings, and the nearest clean pattern."""
+    known = _sound(point, prior.reach)
+    point, weight = jnp.where(known, point, 0), known.astype(point.dtype)
+    local = local_gaussian(clean, prior, point, weight, jnp.array(LOCALITY, point.dtype))
+    residual, one = weight * (point - local.mean), jnp.ones((), point.dtype)
+    sizes = _Sizes(jnp.stack([one, one]), one, one, one, one)
+    expected = local.mean + residual - _predict(local, sizes, residual, weight / local.own)[0]
+    return expected, clean[nearness(clean, point, weight).argmax()]
 
 
 def _sound(point: jax.Array, reach: jax.Array) -> jax.Array:

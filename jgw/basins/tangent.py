@@ -15,7 +15,7 @@ from jgw.basins.model import Support, as_patterns
 from jgw.basins.prior import LOCALITY
 from jgw.basins.separation import map_patterns, separate
 
-__all__ = ["denoise_tangent"]
+__all__ = ["denoise_tangent", "with_prior"]
 
 
 def denoise_tangent(
@@ -46,9 +46,14 @@ def denoise_tangent(
     noisy = as_patterns(model, noisy, "noisy")
     sigma = None if sigma is None else scalar(sigma, "sigma")
     locality = scalar(locality, "locality", strict=True)
-    if model.prior is None:
-        model = model.replace(prior=calibrate(*jax.lax.stop_gradient((model.patterns, model.mean))))
-    return _denoise(model, noisy, sigma, locality)
+    return _denoise(with_prior(model), noisy, sigma, locality)
+
+
+def with_prior(model: Support) -> Support:
+    """The model, with a prior if it was saved without one."""
+    if model.prior is not None:
+        return model
+    return model.replace(prior=calibrate(*jax.lax.stop_gradient((model.patterns, model.mean))))
 
 
 @jax.jit

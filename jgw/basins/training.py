@@ -1,4 +1,4 @@
-"""The pure half of a fit: the choice of a bandwidth on held-out patterns, and the estimate."""
+"""The pure half of a fit: a bandwidth, the estimate, and the heights of held-out patterns."""
 
 import jax
 import jax.numpy as jnp
@@ -6,13 +6,13 @@ import numpy as np
 
 from jgw._core.checks import is_traced, pass_nan, require_single, scalar, whole
 from jgw._core.loops import each
-from jgw._core.types import Scalar
-from jgw.basins.estimators import estimate
+from jgw._core.types import Arrays, Scalar
+from jgw.basins.estimators import estimate, hold_out
 from jgw.basins.flow import STEP, land
 from jgw.basins.model import Support
-from jgw.basins.problem import Problem
+from jgw.basins.problem import Problem, measure
 
-__all__ = ["train"]
+__all__ = ["check_options", "train", "with_held_out"]
 
 NU, RIDGE, TOL = 0.2, 0.01, 1e-4
 MAX_TRIAL = 1024  # patterns in a trial fit
@@ -60,7 +60,8 @@ def train(
     if bandwidth is None:
         rng = np.random.default_rng(whole(seed, "seed", 0))
         bandwidth = _best_bandwidth(problem, sigma, tuple(options), rng, progress)
-    model = estimate(problem, *(jnp.asarray(a, problem.mean.dtype) for a in (bandwidth, *options)))
+    settings = [jnp.asarray(a, problem.mean.dtype) for a in (bandwidth, *options)]
+    model = estimate(problem, *settings).replace(held_out=hold_out(problem, *settings))
     if is_traced(model):
         return model
     if not np.isfinite(model.critical_height):
@@ -69,6 +70,23 @@ def train(
             f"ridge={ridge:g}; raise ridge, or bring the patterns to a moderate scale."
         )
     return _pruned(model) if model.kind == "svdd" else model
+
+
+def with_held_out(model: Support) -> Support:
+    """A model that was saved without held-out heights, with them. Its weights tell its options."""
+
+    def derive(patterns: Arrays, weights: np.ndarray, bandwidth: np.ndarray) -> jax.Array:
+        distances, folds = measure(patterns)
+        problem = Problem(patterns[0], patterns, distances, model.kind, folds=folds)
+        if model.kind == "svdd":  # whose greatest weight is the bound, if that had any effect
+            options = min(1 / (len(patterns) * weights.max()), 1), RIDGE, TOL
+        else:
+            options = NU, 1 / float(weights[0, 0]) ** 2 - 1, TOL
+        return hold_out(problem, *(jnp.asarray(a, patterns.dtype) for a in (bandwidth, *options)))
+
+    parts = [np.asarray(part) for part in (model.patterns, model.weights, model.bandwidth)]
+    found = [derive(*(part[i] for part in parts)) for i in np.ndindex(model.sweep_shape)]
+    return model.replace(held_out=jnp.stack(found).reshape(*model.sweep_shape, -1))
 
 
 def check_options(*values: Scalar | None) -> list:

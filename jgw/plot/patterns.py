@@ -108,7 +108,7 @@ def basins(
     x, y = np.meshgrid(*np.linspace(low, high, whole(resolution, "resolution", 2)).T)
     grid = np.stack([x, y], axis=-1)
     basin, floors = jgw.basins.label(model, grid)
-    novelty = np.asarray(jgw.basins.novelty(model, grid))
+    novelty = np.asarray(jgw.basins.novelty(model, grid, coverage=None))
 
     ax, basin = axes(ax), np.ma.masked_less(basin, 0)
     ax.pcolormesh(x, y, basin % 12, cmap="Set3", vmin=0, vmax=12, alpha=0.6, rasterized=True)

@@ -4,12 +4,12 @@ Nothing outside it asks what kind of container it was given. A gap, however it w
 as NaN. pandas, polars, pyarrow and xarray are never imported here, and none is required.
 """
 
+from jgw.tables.features import read_features
 from jgw.tables.matching import (
     by_columns,
     by_rows,
     by_rows_of,
     cells,
-    column_labels,
     put_back,
     square,
 )
@@ -25,9 +25,9 @@ __all__ = [
     "by_rows",
     "by_rows_of",
     "cells",
-    "column_labels",
     "put_back",
     "put_timeline",
+    "read_features",
     "read_timeline",
     "square",
 ]

@@ -17,7 +17,6 @@ __all__ = [
     "by_rows",
     "by_rows_of",
     "cells",
-    "column_labels",
     "put_back",
     "require_known",
     "square",
@@ -41,16 +40,6 @@ def by_columns(labels: Names, data: Data, name: str, fill: object = None) -> np.
     places, found = _matched(table, labels, name)
     values = _ordered(table.take(places), found, labels, name, fill)
     return real(values, name) if values.dtype == object and not is_text(values) else values
-
-
-def column_labels(data: Data) -> tuple | None:
-    """The labels of the columns that hold numbers, if ``data`` has labels."""
-    table = open_table(data[0] if holds_tables(data) else data)  # type: ignore[index]
-    if table is None:
-        return None
-    return tuple(
-        key for key, part in zip(table.keys, table.columns, strict=True) if not is_text(plain(part))
-    )
 
 
 def by_rows(
@@ -182,8 +171,9 @@ def require_known(
     """Raise unless each key was ``found`` among ``labels``, and each at another place."""
     if unknown := [keys[i] for i in np.flatnonzero(found < 0).tolist()]:
         raise ValueError(
-            f"{name} has {len(unknown)} labels that the graph lacks, such as {unknown[:3]}; the "
-            f"graph's are like {list(labels[:3])}. Drop them or give the builder labels={advice}."
+            f"{name} has {len(unknown)} labels that the graph or model lacks, such as "
+            f"{unknown[:3]}; its own are like {list(labels[:3])}. Drop them, or make it with them: "
+            f"a graph's builder takes labels=, and basins.fit a table{advice}."
         )
     positions([labels[i] for i in found], name)
 
@@ -203,8 +193,8 @@ def _ordered(
         if fill is None:
             missing = [labels[i] for i in np.flatnonzero(source < 0).tolist()]
             raise ValueError(
-                f"{name} lacks {len(missing)} vertices, such as {missing[:3]}; "
-                "jgw.graph.align(graph, data, fill=np.nan) marks them as missing."
+                f"{name} lacks {len(missing)} vertices or features, such as {missing[:3]}; "
+                "jgw.graph.align(graph_or_model, data, fill=np.nan) marks them as missing."
             )
         filler = np.full(
             (*values.shape[:-1], 1), fill, None if values.dtype.kind == "f" else object

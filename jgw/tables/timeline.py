@@ -7,16 +7,17 @@ from typing import NamedTuple
 
 import numpy as np
 
-from jgw._core.arrays import NUMBER, is_text, real
+from jgw._core.arrays import is_text, real
 from jgw._core.checks import check_last_axis, first
 from jgw._core.labels import locate, positions
 from jgw._core.types import Arrays, Data
 from jgw.tables.axis import counts_time, find_axis
 from jgw.tables.containers import Names
+from jgw.tables.features import mostly_numbers
 from jgw.tables.grids import Grid, show
 from jgw.tables.matching import require_known
 from jgw.tables.sheets import Column, Sheet, open_sheet
-from jgw.tables.times import is_number, read_limit
+from jgw.tables.times import read_limit
 
 __all__ = ["Timeline", "all_columns", "put_timeline", "read_timeline"]
 
@@ -173,12 +174,7 @@ def _is_sensor(column: Column) -> bool:
     """Whether a column holds readings, even as text with a few words among them."""
     if column.values.dtype.kind in "bMm" or counts_time(column):
         return False
-    if column.values.dtype != object:
-        return True
-    cells = {cell if isinstance(cell, Hashable) else () for cell in column.values} - {None, ""}
-    written = sum(is_number(cell) for cell in cells if isinstance(cell, str))
-    held = sum(isinstance(cell, NUMBER) and not isinstance(cell, bool) for cell in cells)
-    return 2 * (written + held) >= len(cells)
+    return column.values.dtype != object or mostly_numbers(column.values)
 
 
 def _grid(sheet: Sheet, places: list[int], name: str) -> Grid:

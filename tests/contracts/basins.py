@@ -20,6 +20,7 @@ def denoised(model, noisy):
 CASES = {
     "support": case(basins.support),
     "novelty": case(basins.novelty, "gp"),
+    "novelty_gap": case(lambda m, x: basins.novelty(m, x.at[1].set(jnp.nan), coverage=0.8)),
     "denoise": case(lambda m, x: basins.denoise(m, x).pattern),
     "denoise_gap": case(lambda m, x: basins.denoise(m, x.at[1].set(jnp.nan)).pattern),
     "flow": case(denoised),
