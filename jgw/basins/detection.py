@@ -8,7 +8,7 @@ from jgw._core.blocks import anywhere
 from jgw._core.checks import is_traced, pass_nan, scalar
 from jgw._core.platforms import holding
 from jgw._core.types import ArrayLike, Scalar
-from jgw.basins.model import Support, as_patterns, heights
+from jgw.basins.model import Support, as_patterns, heights, landscape, to_points
 from jgw.basins.separation import map_patterns, predict
 from jgw.basins.tangent import with_prior
 
@@ -87,12 +87,13 @@ def _fill(model: Support, rows: jax.Array) -> jax.Array:
     dtype, mean = rows.dtype, model.mean
     prior = jax.tree.map(lambda leaf: leaf.astype(dtype), with_prior(model).prior)
     clean = model.patterns.astype(dtype) / prior.unit[None]
+    field = landscape(model, dtype)
 
-    def both(row: jax.Array) -> jax.Array:
+    def fill_one(row: jax.Array) -> jax.Array:
         gaps = jnp.isnan(row) & ~jnp.isnan(row).all()
         guesses = predict(clean, prior, (row - mean).astype(dtype) / prior.unit)
-        return jnp.stack([jnp.where(gaps, prior.unit * x + mean, row) for x in guesses])
+        fills = jnp.stack([jnp.where(gaps, prior.unit * x + mean, row) for x in guesses])
+        height = field(to_points(model, jax.lax.stop_gradient(fills).astype(dtype)))[0]
+        return jnp.where(height[0] >= height[1], *fills).astype(dtype)
 
-    fills = map_patterns(both, rows, len(clean)).astype(dtype)
-    height = heights(model, jax.lax.stop_gradient(fills))
-    return jnp.where(height[:, :1] >= height[:, 1:], fills[:, 0], fills[:, 1])
+    return map_patterns(fill_one, rows, len(clean))

@@ -12,7 +12,8 @@ HELD = 1024  # patterns that are enough to try, so that a large set needs few re
 RUN = 256  # consecutive rows at most, so that a fold of a long series samples all of it
 SAMPLE = 256  # patterns that tell whether the rows are a series
 # The share of patterns whose nearest is the row before or after, beyond which rows are a series.
-# Below it, holding out runs hardly moved the threshold of simulated autoregressions.
+# Chosen on temperatures, air quality and autoregressions; below it, runs mattered only for the
+# slowest series of two features.
 SERIAL = 0.4
 
 
