@@ -94,6 +94,6 @@ def _fill(model: Support, rows: jax.Array) -> jax.Array:
         guesses = predict(clean, prior, (row - mean).astype(dtype) / prior.unit)
         fills = jnp.stack([jnp.where(gaps, prior.unit * x + mean, row) for x in guesses])
         height = field(to_points(model, jax.lax.stop_gradient(fills).astype(dtype)))[0]
-        return jnp.where(height[0] >= height[1], *fills).astype(dtype)
+        return jnp.where(height[0] >= height[1], fills[0], fills[1]).astype(dtype)
 
     return map_patterns(fill_one, rows, len(clean))
