@@ -8,10 +8,7 @@ import chex
 import jax
 import numpy as np
 import pandas as pd
-import polars as pl
-import pyarrow as pa
 import pytest
-import xarray as xr
 from scipy.signal import lfilter
 from sklearn.datasets import load_digits, make_moons
 from sklearn.gaussian_process import GaussianProcessRegressor
@@ -185,12 +182,13 @@ def frame(values, names=("x", "y")):
     return pd.DataFrame(values, days, pd.Index(names, name="sensor"))
 
 
+need = pytest.importorskip
 TABLES = {
     "pandas": lambda table: table,
-    "polars": lambda table: pl.DataFrame({key: x.to_numpy() for key, x in table.items()}),
-    "pyarrow": lambda table: pa.table(table.reset_index()),
-    "xarray": xr.DataArray,
-    "xarray, days last": lambda table: xr.DataArray(table).T,
+    "polars": lambda table: need("polars").DataFrame(table.to_dict("list")),
+    "pyarrow": lambda table: need("pyarrow").table(table.reset_index()),
+    "xarray": lambda table: need("xarray").DataArray(table),
+    "xarray, days last": lambda table: need("xarray").DataArray(table).T,
 }
 
 

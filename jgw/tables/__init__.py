@@ -10,6 +10,7 @@ from jgw.tables.matching import (
     by_rows,
     by_rows_of,
     cells,
+    column_labels,
     put_back,
     square,
 )
@@ -25,6 +26,7 @@ __all__ = [
     "by_rows",
     "by_rows_of",
     "cells",
+    "column_labels",
     "put_back",
     "put_timeline",
     "read_features",

@@ -17,6 +17,7 @@ __all__ = [
     "by_rows",
     "by_rows_of",
     "cells",
+    "column_labels",
     "put_back",
     "require_known",
     "square",
@@ -40,6 +41,16 @@ def by_columns(labels: Names, data: Data, name: str, fill: object = None) -> np.
     places, found = _matched(table, labels, name)
     values = _ordered(table.take(places), found, labels, name, fill)
     return real(values, name) if values.dtype == object and not is_text(values) else values
+
+
+def column_labels(data: Data) -> tuple | None:
+    """The labels of the columns that hold numbers, if ``data`` has labels."""
+    table = open_table(data[0] if holds_tables(data) else data)  # type: ignore[index]
+    if table is None:
+        return None
+    return tuple(
+        key for key, part in zip(table.keys, table.columns, strict=True) if not is_text(plain(part))
+    )
 
 
 def by_rows(
