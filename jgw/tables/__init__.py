@@ -4,6 +4,7 @@ Nothing outside it asks what kind of container it was given. A gap, however it w
 as NaN. pandas, polars, pyarrow and xarray are never imported here, and none is required.
 """
 
+from jgw.tables.features import read_features
 from jgw.tables.matching import (
     by_columns,
     by_rows,
@@ -35,6 +36,7 @@ __all__ = [
     "paired",
     "put_back",
     "put_timeline",
+    "read_features",
     "read_timeline",
     "refuse_labels",
     "square",

@@ -197,8 +197,9 @@ def require_known(
     """Raise unless each key was ``found`` among ``labels``, and each at another place."""
     if unknown := [keys[i] for i in np.flatnonzero(found < 0).tolist()]:
         raise ValueError(
-            f"{name} has {len(unknown)} labels that the graph lacks, such as {unknown[:3]}; the "
-            f"graph's are like {list(labels[:3])}. Drop them or give the builder labels={advice}."
+            f"{name} has {len(unknown)} labels that the graph or model lacks, such as "
+            f"{unknown[:3]}; its own are like {list(labels[:3])}. Drop them, or make it with them: "
+            f"a graph's builder takes labels=, and basins.fit a table{advice}."
         )
     positions([labels[i] for i in found], name)
 
@@ -218,8 +219,8 @@ def _ordered(
         if fill is None:
             missing = [labels[i] for i in np.flatnonzero(source < 0).tolist()]
             raise ValueError(
-                f"{name} lacks {len(missing)} vertices, such as {missing[:3]}; "
-                "jgw.graph.align(graph, data, fill=np.nan) marks them as missing."
+                f"{name} lacks {len(missing)} vertices or features, such as {missing[:3]}; "
+                "jgw.graph.align(graph_or_model, data, fill=np.nan) marks them as missing."
             )
         filler = np.full(
             (*values.shape[:-1], 1), fill, None if values.dtype.kind == "f" else object
