@@ -173,7 +173,8 @@ def _epoch(problem: Problem, settings: _Settings, state: _State, mesh: Mesh | No
             )
             return loss / (per_batch * unit), (loss / per_batch, new)
 
-        gradient, (loss, rest) = jax.grad(scaled, has_aux=True)(weights)
+        gradient, (loss, new) = jax.grad(scaled, has_aux=True)(weights)
+        rest = optax.tree.cast_like(new, rest)  # Linen starts its averages in float32, even in x64
         updates, moments = optimizer.update(gradient, moments, weights)
         return (optax.apply_updates(weights, updates) | rest, moments), loss
 
