@@ -63,6 +63,8 @@ def test_a_linear_layer_gives_wavelets():
     assert_allclose(wavelets.analysis(trained, X), layer.apply(params, w, X), atol=1e-5)
     with pytest.raises(ValueError, match="only a linear layer"):
         nn.Lifting(2).apply(params, w, method="wavelets")
+    with pytest.raises(ValueError, match="the hidden= that it was trained with"):
+        layer.apply(scrambled(nn.Lifting(3), w), w, X)
     with pytest.raises(TypeError, match=r"jgw\.wavelets\.fit"):
         layer.init(KEY, jgw.graph.cycle(12), X)
 

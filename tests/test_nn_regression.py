@@ -16,7 +16,8 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 import jgw
 from jgw import nn
-from jgw.nn import training
+from jgw.nn import checkpoint, training
+from jgw.nn.objective import objective_of
 from tests.data import needs_data
 
 pytestmark = pytest.mark.tiny
@@ -61,6 +62,33 @@ def test_a_code_among_the_targets_is_missing_but_rare_events_are_not():
     assert_allclose(nn.prepare(GRAPH, X, events).targets, events, rtol=1e-6)
 
 
+def test_validation_has_the_codes_and_the_events_that_training_has():
+    coded, events = PAIR.copy(), PAIR.copy()
+    coded[3, 0], events[:5, 0] = 9999.9, 1000 + np.arange(5)
+    assert np.isnan(
+        nn.prepare(GRAPH, X, coded, validation=(X[3:9], coded[3:9])).validation[1][0, 0]
+    )
+    held = nn.prepare(GRAPH, X, events, validation=(X[3:], events[3:])).validation[1]
+    assert_allclose(held, events[3:], rtol=1e-6)
+
+
+@pytest.mark.parametrize(("far", "is_code"), [(9999.9, True), (-999, True), (500, False)])
+def test_among_a_few_levels_only_nines_make_a_code(far, is_code):
+    ratings = np.r_[far, np.arange(59) % 11]
+    assert np.isnan(nn.prepare(GRAPH, X, ratings, task="regression").targets[0]) == is_code
+
+
+@pytest.mark.parametrize("axis", [None, 1])
+def test_a_loss_that_averages_counts_no_gaps(axis):
+    def loss(predicted, targets):
+        return (1 + abs(predicted - targets)).mean(axis)
+
+    problem = nn.prepare(GRAPH, X, np.where(HOLES, np.nan, PAIR), loss=loss)
+    objective, y = objective_of(problem, 0.0), np.asarray(problem.targets)
+    expected = 1 + np.nanmean(abs(y - np.nanmean(y, axis=0)))
+    assert_allclose(objective.mean(objective.guesses(y), y), expected, rtol=1e-4)
+
+
 def test_the_default_learns_a_field_at_full_resolution_from_targets_with_gaps(tmp_path):
     targets = np.where(RNG.random(FIELD.shape) < 0.3, np.nan, FIELD)
     model = nn.fit(GRAPH, X[:50], targets[:50])
@@ -74,7 +102,7 @@ def test_the_default_learns_a_field_at_full_resolution_from_targets_with_gaps(tm
             use()
 
 
-@pytest.mark.parametrize("shape", [(), (3,), (12,), (1, 12), (2, 12)])
+@pytest.mark.parametrize("shape", [(), (1,), (3,), (12,), (1, 12), (2, 12)])
 def test_predictions_have_the_shape_of_the_targets(shape):
     problem = nn.prepare(GRAPH, X, RNG.normal(size=(60, *shape)))
     model = jax.eval_shape(nn.train, problem)
@@ -158,6 +186,16 @@ def test_a_run_with_state_and_validation_resumes_exactly(tmp_path, monkeypatch):
             overfit(checkpoint=tmp_path / "run.npz", **change)
 
 
+def test_a_checkpoint_tells_losses_apart_that_differ_far_below_the_mean():
+    def run(penalty):
+        def loss(predicted, targets):
+            return (predicted - targets) ** 2 + penalty * jax.nn.relu(290 - predicted)
+
+        return checkpoint.fingerprint(nn.prepare(GRAPH, X, PAIR[:, 0], loss=loss), (), ())
+
+    assert run(0) == run(0) != run(100)
+
+
 def test_a_checkpoint_of_version_1_with_validation_resumes(tmp_path):
     saved = Path(__file__).with_name("saved") / "checkpoint_validated_v1.npz"  # of a finished run
     (path := tmp_path / "run.npz").write_bytes(saved.read_bytes())
@@ -211,6 +249,41 @@ def test_targets_on_vertices_are_matched_by_label(signals, targets):
     assert_allclose(nn.prepare(GRAPH, signals, targets).targets, FIELD, rtol=1e-6)
 
 
+def test_columns_of_dates_that_differ_are_not_paired_by_position():
+    assert_allclose(
+        nn.prepare(GRAPH, in_polars(SIGNALS[1:]), in_polars(MIXED)).targets, FIELD[1:], rtol=1e-6
+    )
+    for targets in MIXED, MIXED[["a", "b"]]:
+        with pytest.raises(ValueError, match="nothing for the row"):
+            nn.prepare(GRAPH, in_polars(SIGNALS), in_polars(targets.shift(1, "D")))
+
+
+def test_validation_follows_the_labels_of_the_maps():
+    axes = {"kind": ["p", "t"], "station": NAMES}
+    both = xr.DataArray(np.stack([X, FIELD], 1), axes, ("day", "kind", "station"))
+    for held in nn.prepare(GRAPH, both, both, validation=[both[:, ::-1]] * 2).validation:
+        assert_allclose(held, both, rtol=1e-6)
+
+
+def test_a_hierarchy_refuses_a_table_unless_its_vertices_went_by_position():
+    table, levels = pd.DataFrame(X), nn.hierarchy(jgw.graph.cycle(12, labels=range(12)[::-1]))
+    for data in (table, PAIR), (X, table):
+        with pytest.raises(TypeError, match="keep no labels"):
+            nn.prepare(levels, *data)
+    problem = nn.prepare(nn.hierarchy(jgw.graph.cycle(12)), table.iloc[:, ::-1], PAIR)
+    assert_allclose(problem.signals, X, rtol=1e-6)
+
+
+class Identity(linen.Module):
+    def __call__(self, hierarchy, maps, keys=None):
+        return maps
+
+
+def test_a_network_that_returns_its_input_predicts_the_signal():
+    model = nn.fit(GRAPH, FIELD, FIELD, network=Identity(), epochs=1)
+    assert_allclose(nn.predict(model, FIELD), FIELD, rtol=1e-5)
+
+
 def test_named_targets_keep_their_names_and_validation_follows_them():
     table = pd.DataFrame(PAIR, DAYS, ["level", "leak"])
     problem = nn.prepare(GRAPH, SIGNALS, table[::-1], validation=(X, table.iloc[:, ::-1]))
@@ -258,6 +331,11 @@ def test_whole_numbers_are_classes_or_values(targets, options, regress):
         (TARGETS.rename(columns={"a": "z"}), {}, "'z'"),
         (PAIR, {"network": nn.GraphCNN("V")}, "its targets have"),
         (PAIR, {"validation": (X, FIELD)}, "validation has targets"),
+        (COUNTS * 7919 + 10**5, {}, "task='regression'"),
+        (pd.Series(pd.to_timedelta(COUNTS % 3, "D"), DAYS), {}, "durations"),
+        (COUNTS % 3, {"loss": optax.huber_loss}, "task='regression'"),
+        (PAIR, {"network": nn.Lifting()}, "keys=None"),
+        (TARGETS[["a"]], {"validation": (X, TARGETS[["b"]])}, r"\['b'\], not \['a'\]"),
     ],
 )
 def test_errors_name_the_cause(targets, options, message):

@@ -26,6 +26,7 @@ _TYPES = {
 _HASHED_ORDER = (
     30  # stands for any order, which no layer reads; existing checkpoints hashed this one
 )
+_REACHES = 1, -1, 30, -30  # deviations from the guess, over which a loss is probed
 
 
 def fingerprint(problem: Problem, optimizer_state: Arrays, numbers: tuple) -> int:
@@ -76,14 +77,14 @@ def resume(path: str | os.PathLike, run: int, problem: Problem, start: Arrays) -
     return problem.replace(hierarchy=levels), jax.tree.unflatten(structure, leaves)
 
 
-def _mark(problem: Problem) -> str | None:
+def _mark(problem: Problem) -> list[str] | None:
     """A loss of the user's own goes by its value at some outputs, to three digits."""
     if problem.loss is None:
         return None
     objective = objective_of(problem, 0.0)
     guesses = objective.guesses(problem.targets)
-    outputs = guesses + np.linspace(0, 1, guesses.size, dtype=guesses.dtype).reshape(guesses.shape)
-    return f"{objective.mean(outputs, problem.targets):.3g}"
+    ramp = np.linspace(0, 1, guesses.size, dtype=guesses.dtype).reshape(guesses.shape)
+    return [f"{objective.mean(guesses + far * ramp, problem.targets):.3g}" for far in _REACHES]
 
 
 def _builder(tag: str, _version: int) -> type | None:

@@ -58,6 +58,7 @@ class Lifting(linen.Module):
         zeros, dtype = linen.initializers.zeros, w.weights.predict.dtype
         change = Weights(*(self.param(n, zeros, (w.n_links,), dtype) for n in Weights._fields))
         if not (hidden := whole(self.hidden, "hidden", 0)):
+            self._require_linear()
             return _linear(w, change, x, inverse)
         gates = self.param("gates", linen.initializers.normal(GATE), (hidden, w.n_links), dtype)
         gains = self.param("gains", zeros, (hidden, w.n_vertices), dtype)
@@ -67,8 +68,16 @@ class Lifting(linen.Module):
         """A linear layer as wavelets, by ``layer.apply(params, w, method="wavelets")``."""
         if self.hidden:
             raise ValueError(f"hidden is {self.hidden}, but only a linear layer has wavelets.")
+        self._require_linear()
         change = Weights(*(self.get_variable("params", name) for name in Weights._fields))
         return wavelets.with_weights(w, _changed(w, change))
+
+    def _require_linear(self) -> None:
+        if (found := sorted(self.variables.get("params", {}))) != sorted(Weights._fields):
+            raise ValueError(
+                f"params holds {found}, but a linear layer has {list(Weights._fields)}; "
+                "pass its own parameters, and the hidden= that it was trained with."
+            )
 
 
 class _Units(NamedTuple):

@@ -1,5 +1,7 @@
 """What training minimises: the cross-entropy, the squared error, or a loss of the user's own."""
 
+from functools import partial
+
 import jax
 import jax.numpy as jnp
 import optax
@@ -38,8 +40,14 @@ class Objective(PyTree):
                 f"loss gives shape {shape} for targets of shape {targets.shape}, but must give "
                 "one number for each target, one for each signal, or their mean."
             )
-        values = jax.lax.broadcast_in_dim(values, targets.shape, range(len(shape)))
-        return jnp.where(known, values, 0).sum(dtype=self.guess.dtype)
+        spread = partial(
+            jax.lax.broadcast_in_dim, shape=targets.shape, broadcast_dimensions=range(len(shape))
+        )
+        of_gaps: Scalar = 0
+        if self.scaling and self.loss and shape != targets.shape:  # a mean takes the stand-ins in
+            usual = jax.lax.broadcast(self.scaling.usual, targets.shape[:1])
+            of_gaps = spread(values - self.loss(usual, usual))
+        return jnp.where(known, spread(values), of_gaps).sum(dtype=self.guess.dtype)
 
     def count(self, targets: jax.Array) -> jax.Array:
         """The number of targets that are not left out."""

@@ -11,7 +11,7 @@ from jgw import spectral
 from jgw._core import sparse
 from jgw._core.blocks import along_vertices
 from jgw._core.checks import one_of, require_single, scalar, whole
-from jgw._core.pytree import PyTree
+from jgw._core.pytree import PyTree, static
 from jgw._core.types import ArrayLike
 from jgw.graph import Graph, coarsening
 from jgw.graph.core import require_graph
@@ -47,6 +47,8 @@ class Hierarchy(PyTree):
 
     domains: tuple[Basis | Chebyshev, ...]
     poolings: tuple[Pooling, ...]
+    by_position: bool = static(default=True)
+    """Whether the graph's vertices go by 0, 1, 2, ..., as a hierarchy keeps no other labels."""
 
     @property
     def n_vertices(self) -> int:
@@ -97,7 +99,7 @@ def hierarchy(
     one_of(method, "method", ["amg", "kron"])
     band, rng = scalar(band, "band", 0, 1, strict=True), np.random.default_rng(seed)
     domains: list[Basis | Chebyshev] = []
-    poolings = []
+    poolings, by_position = [], list(graph.names) == list(range(graph.n_vertices))
     for _ in range(whole(n_levels, "n_levels", 1)):
         n = graph.n_vertices
         if dense or (dense is None and n <= MAX_DENSE):
@@ -112,7 +114,7 @@ def hierarchy(
             graph, kept, restriction = step.graph, kept[step.kept], step.restriction @ restriction
         coarse = sparse.matrix(graph.adjacency)
         poolings.append(Pooling(sparse.matrix(restriction), jax.device_put(kept), coarse))
-    return Hierarchy(tuple(domains), tuple(poolings))
+    return Hierarchy(tuple(domains), tuple(poolings), by_position)
 
 
 def mean_pool(pooling: Pooling, signal: ArrayLike) -> jax.Array:

@@ -1,6 +1,7 @@
 """The host half of training: checked data, a hierarchy and the size of the run."""
 
 import dataclasses
+import inspect
 import math
 from collections.abc import Callable, Hashable, Sequence
 from typing import Self
@@ -143,9 +144,10 @@ def prepare(
     _check_options(network, loss, optimizer, validation, patience)
     ready = isinstance(graph, Hierarchy | Wavelets)
     names = range(graph.n_vertices) if ready else require_graph(graph).names  # type: ignore[arg-type]
-    given = examples.read(names, signals, targets)
+    blind = ready and not getattr(graph, "by_position", False)
+    given = examples.read(names, signals, targets, blind)
     regress = is_regression(given.targets, task, loss is not None)
-    x, y, columns = given = examples.usable(given, regress)
+    x, y, columns, _ = given = examples.usable(given, regress)
     cleaning, mean, scale = measure(x)
 
     on_vertices = regress and y.ndim > 1 and y.shape[-1] == len(names)
@@ -159,16 +161,21 @@ def prepare(
     sample = jax.ShapeDtypeStruct((1, mean.size, x.shape[-1]), x.dtype)
     shape = jax.eval_shape(network.init_with_output, jax.random.key(0), levels, sample)[0].shape
     _check_outputs(shape[1:], y.shape[1:], classes)
+    if classes and loss:
+        _check_loss_of_classes(loss, shape[-1], x.dtype)
     classes = range(shape[-1]) if isinstance(classes, range) else classes
 
-    def cleaned(x: np.ndarray, y: np.ndarray, _: object) -> tuple[np.ndarray, np.ndarray]:
-        y = without_codes(y, on_vertices).astype(x.dtype) if regress else number(items(y), classes)
-        return np.where(np.isnan(x), cleaning.usual, x), y
-
-    (x, y), held_out = cleaned(*given), None
+    sets = [given]
     if validation is not None:
-        held = examples.usable(examples.read(names, *validation), regress)
-        held_out = cleaned(*examples.like(held, given))
+        held = examples.usable(examples.read(names, *validation, blind), regress)
+        sets.append(examples.like(held, given))
+    if regress:  # What is a code in one set is a code in the other.
+        values = without_codes(np.concatenate([each.targets for each in sets]), on_vertices)
+        wanted = np.split(values.astype(x.dtype), [len(x)])
+    else:
+        wanted = [number(items(each.targets), classes) for each in sets]
+    filled = [np.where(np.isnan(each.signals), cleaning.usual, each.signals) for each in sets]
+    x, y, held_out = filled[0], wanted[0], None if validation is None else (filled[1], wanted[1])
     scaling = scaling_of(y, on_vertices) if regress else None
     if scaling and isinstance(network, GraphCNN):  # spares it learning each vertex's bias
         scaling = scaling._replace(centre=scaling.usual)
@@ -191,6 +198,13 @@ def _check_options(
 ) -> None:
     if not isinstance(network, linen.Module | None):
         raise TypeError(f"network is {network!r}, but must be a Linen module, as GraphCNN() is.")
+    try:
+        inspect.signature((network or GraphCNN()).__call__).bind(None, None, None)
+    except TypeError:
+        raise TypeError(
+            f"network is a {type(network).__name__}, but must take (hierarchy, maps, keys=None); "
+            "call a layer from a module of your own that does."
+        ) from None
     if loss is not None and not callable(loss):
         raise TypeError(f"loss is {loss!r}, but must be a function, such as optax.huber_loss.")
     if not callable(optimizer):
@@ -215,6 +229,17 @@ def _check_outputs(shape: tuple, wanted: tuple, classes: Sequence[Hashable]) -> 
         raise ValueError(
             f"the classes go up to {classes[-1]!r}, but the network has {shape[0]} classes."
         )
+
+
+def _check_loss_of_classes(loss: Loss, n_logits: int, dtype: np.dtype) -> None:
+    size = n_logits + 1  # of a batch whose labels cannot pass for a row of logits
+    try:
+        jax.eval_shape(loss, np.zeros((size, n_logits), dtype), np.zeros(size, np.int32))
+    except (TypeError, ValueError) as error:
+        raise ValueError(
+            "the targets are taken as classes, but loss fails on logits and class numbers; "
+            "pass task='regression' if they are values."
+        ) from error
 
 
 def _default_hierarchy(graph: Graph, network: linen.Module, seed: int) -> Hierarchy:

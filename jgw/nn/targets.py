@@ -15,18 +15,22 @@ __all__ = ["as_values", "classes_of", "is_regression", "scaling_of", "without_co
 
 MAX_NUMBERED = 1000  # integer classes below this are their own logits, whether all occur or not
 FEW_CLASSES = 20  # up to which whole numbers that repeat look like classes, whatever their dtype
-MANY_CLASSES = 100  # past which integers that hardly repeat look like measurements
+MANY_CLASSES = 100  # past which integers that hardly repeat look like values
 MAX_CODES = 3  # distinct wild targets; more are rare events, which may be what is to be learned
 
 
 def is_regression(targets: np.ndarray, task: str | None, has_loss: bool) -> bool:
     """Whether ``targets`` are values. Numbers that could as well be classes are an error."""
     one_of(task, "task", [None, "classification", "regression"])
+    if task is None and targets.dtype.kind == "m":
+        raise ValueError(
+            "targets holds durations; divide them by a unit, or pass task='classification'."
+        )
     if task is not None or is_text(targets):
         return task == "regression"
     numbers = real(targets, "targets")
     numbers = numbers[~np.isnan(numbers)]
-    floats, several = targets.dtype.kind not in "biu", targets.ndim > 1
+    floats, several = targets.dtype.kind not in "biu", targets.size > len(targets)
     if floats and (several or has_loss or not len(numbers) or (numbers != numbers.round()).any()):
         return True
     found = np.unique(numbers)
@@ -36,7 +40,8 @@ def is_regression(targets: np.ndarray, task: str | None, has_loss: bool) -> bool
         numbered = len(found) == 2 or (found[0] in (0, 1) and np.ptp(found) < len(found))
         regress, unclear = not few, few != numbered
     else:
-        regress, unclear = several, few if several else not repeated and len(found) > MANY_CLASSES
+        most = MANY_CLASSES if found[-1] < MAX_NUMBERED else FEW_CLASSES
+        regress, unclear = several, few if several else not repeated and len(found) > most
     if unclear:
         raise ValueError(
             f"targets holds {len(found)} distinct whole numbers in shape {targets.shape}, which "
@@ -81,7 +86,10 @@ def without_codes(values: np.ndarray, on_vertices: bool) -> np.ndarray:
     maps = _as_maps(values, on_vertices).copy()
     for each in np.moveaxis(maps, 1, 0):
         found = wild(each)
-        if 0 < len(np.unique(each[found])) <= MAX_CODES and len(np.unique(each)) > MIN_VALUES:
+        codes = np.unique(each[found])
+        # Among a few levels, one far off may be a level too, unless it is spelled in nines.
+        nines = all(set(f"{code:g}") <= set("-9.") for code in codes)
+        if 0 < len(codes) <= MAX_CODES and (nines or len(np.unique(each)) > MIN_VALUES):
             each[found] = np.nan
     return maps.reshape(values.shape)
 

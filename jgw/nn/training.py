@@ -137,7 +137,7 @@ def _train(problem: Problem, settings: _Settings, mesh: Mesh | None) -> _State:
 def _start(problem: Problem, settings: _Settings) -> _State:
     sample = problem.signals[0].reshape(1, -1, problem.signals.shape[-1])
     params = problem.network.init(jax.random.fold_in(settings.key, 0), problem.hierarchy, sample)
-    report = blank_report(problem)
+    params, report = {"params": {}} | dict(params), blank_report(problem)
     moments = _optimizer(problem, settings).init(_split(params)[0])
     return _State(params, moments, report, None if problem.validation is None else params)
 

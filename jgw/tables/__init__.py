@@ -16,7 +16,7 @@ from jgw.tables.matching import (
     square,
 )
 from jgw.tables.newcomers import new_edges, new_rows, value_columns
-from jgw.tables.paired import paired
+from jgw.tables.paired import layer_labels, paired
 from jgw.tables.timeline import Timeline, all_columns, put_timeline, read_timeline
 from jgw.tables.traced import as_floats, as_signal, refuse_labels
 
@@ -31,6 +31,7 @@ __all__ = [
     "cells",
     "column_labels",
     "follow",
+    "layer_labels",
     "new_edges",
     "new_rows",
     "paired",

@@ -34,6 +34,7 @@ class Table(NamedTuple):
     rows: list | None  # the label of each row, if rows have any
     rebuild: Callable[[np.ndarray, np.ndarray], Arrays]  # a copy with some columns replaced
     is_series: bool = False  # whether the keys name single entries, which may be vectors
+    layers: list | None = None  # the labels of an axis between the rows and the columns
 
     def take(self, places: Sequence[int] | np.ndarray) -> np.ndarray:
         """The columns at ``places``, along the last axis."""
@@ -246,4 +247,5 @@ def _open_xarray(data: Arrays, labels: Names | None, by_rows: bool) -> Table | N
         keys = along.get(turned.dims[1], list(range(values.shape[1])))
         return Table(keys, values.T, along[key], rebuild)
     rows = along.get(turned.dims[1]) if data.ndim > 1 else None
-    return Table(along[key], values, rows, rebuild, is_series=data.ndim != 2)
+    layers = along.get(turned.dims[2]) if data.ndim == 3 else None
+    return Table(along[key], values, rows, rebuild, data.ndim != 2, layers)

@@ -98,7 +98,7 @@ def to_rows_of(
     rows = None if opened is None else opened.rows
     if keys and opened and _counted(rows) and not _counted(keys):  # then a column may name them
         named = (items(part) for part in opened.columns if is_text(plain(part)))
-        rows = next((names for names in named if set(names) == set(keys)), rows)
+        rows = next((names for names in named if len(set(names) & set(keys)) > 1), rows)
     return follow(rows, keys, values, name)
 
 

@@ -6,14 +6,14 @@ from jgw._core.arrays import is_text, items, plain
 from jgw._core.labels import locate
 from jgw._core.types import Data
 from jgw.tables.containers import Names, Table, holds_tables, open_table
-from jgw.tables.matching import by_columns, by_rows_of, column_labels, to_rows_of
+from jgw.tables.matching import by_columns, by_rows, column_labels, to_rows_of
 from jgw.tables.newcomers import value_columns
 
-__all__ = ["paired"]
+__all__ = ["layer_labels", "paired"]
 
 
 def paired(signals: Data, data: Data, name: str, labels: Names) -> tuple[np.ndarray, Names]:
-    """``data`` in the order of the rows of ``signals``, and its columns' labels if it has several.
+    """``data`` in the order of the rows of ``signals``, and its columns' labels if it has any.
 
     Columns that stand for the vertices come in the order of their ``labels``.
     """
@@ -29,15 +29,23 @@ def paired(signals: Data, data: Data, name: str, labels: Names) -> tuple[np.ndar
     if columns and (len(columns) == len(labels) or (locate(labels, columns) >= 0).all()):
         keys = table and _row_keys(table, open_table(signals, labels))
         return to_rows_of(signals, keys, by_columns(labels, data, name), name, labels), labels
-    values = by_rows_of(signals, data, name, labels)
+    values = to_rows_of(signals, *by_rows(data, name), name, labels)
     return values, (values.ndim > 1 and value_columns(data)) or ()
 
 
+def layer_labels(data: Data, labels: Names) -> Names:
+    """The labels of the middle axis of ``(n_signals, n_maps, n_vertices)`` data, if it has any."""
+    table = open_table(data, labels)
+    return (table and table.layers) or ()
+
+
 def _row_keys(table: Table, other: Table | None) -> list | None:
-    """A column of dates or names that the other table has too, or else the index."""
+    """A column of dates or names, some of which the other table has too, or else the index."""
     theirs = [] if other is None else [set(other.rows or ()), *map(set, _text_columns(other))]
     shared = (names for names in _text_columns(table) if len(set(names)) == len(names))
-    return next((names for names in shared if set(names) in theirs), table.rows)
+    return next(
+        (names for names in shared if any(len(set(names) & s) > 1 for s in theirs)), table.rows
+    )
 
 
 def _text_columns(table: Table) -> list[list]:
