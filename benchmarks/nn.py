@@ -1,6 +1,7 @@
 """Graph convolutions, pooling and training. The peers from PyTorch Geometric are optional."""
 
 import importlib.util
+from functools import partial
 
 import jax
 import numpy as np
@@ -25,6 +26,8 @@ def rows(quick):
         yield from layers("grid", inputs.grid(fine), both, batch, 32, 32, 5)
         yield from layers("mesh", inputs.large_mesh(quick), both[1:], 1, 32, 32, 5)
     yield from pooling(inputs.knn(100 if quick else 40_000))
+    yield from lifting(inputs.knn(100 if quick else 4_000), 4 if quick else 64)
+    yield from regression(inputs.knn(36 if quick else 200), 8 if quick else 1_000)
     yield from training(inputs.grid(fine), 8 if quick else 500)
 
 
@@ -69,6 +72,25 @@ def pooling(graph):
     yield from modes("mean_pool", name, nn.mean_pool, step, x, peers)
     peers = {"NumPy": lambda: np.maximum.reduceat(x[:, means.indices], means.indptr[:-1], axis=1)}
     yield from modes("max_pool", name, nn.max_pool, step, x, peers)
+
+
+def lifting(graph, n_signals):
+    x = inputs.signals(graph, n_signals)
+    w = jgw.wavelets.fit(graph, x[:16], max_iter=3, progress=False)
+    name = f"knn {graph.n_vertices:,} × {n_signals}"
+    for hidden in (0, 4):
+        layer = nn.Lifting(hidden)
+        model = layer.init(jax.random.key(0), w, x), w
+        yield from modes(
+            f"Lifting, {hidden} hidden", name, lambda m, x, f=layer.apply: f(*m, x), model, x, {}
+        )
+
+
+def regression(graph, n_signals):
+    x, name = inputs.signals(graph, n_signals), f"knn {graph.n_vertices} × {n_signals:,}"
+    fit = partial(nn.fit, graph, x, x**2, epochs=2, progress=False)
+    yield Row("fit on vertices, 2 epochs", name, fit, {})
+    yield from modes("predict on vertices", name, nn.predict, fit(), x, {})
 
 
 def training(graph, n_signals):
