@@ -258,7 +258,7 @@ def test_memory_follows_the_edges():
         (lambda: predict(fitted("heat"), sp.csr_array(EDGES.T)), "length 104"),
         (lambda: predict(fitted("heat"), {"v2": -1}), "-1.0 from new vertex 0 to vertex 'v2'"),
         (lambda: predict(fitted("heat"), {"v2": np.nan}), "use 0 for no edge"),
-        (lambda: predict(fitted("heat"), {"w": 1}), "that the graph lacks"),
+        (lambda: predict(fitted("heat"), {"w": 1}), "that the graph or model lacks"),
         (lambda: predict(fitted("heat"), table(EDGES, NAMES).iloc[:, 1:]), "fill=0"),
         (lambda: predict(fitted("heat"), sp.csr_array(1j * EDGES)), "complex"),
         (lambda: predict(fitted("heat"), EDGES, FEATURES[:6]), "without features"),
