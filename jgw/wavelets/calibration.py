@@ -77,7 +77,7 @@ def _carried(old: Wavelets, new: Wavelets) -> Statistics:
     def images(spread: jax.Array, white: jax.Array) -> jax.Array:
         return plan.analyze(new.transform, plan.synthesize(old.transform, spread[:, None] * white))
 
-    variances = jax.lax.map(lambda row: squared_norms(new, partial(images, row)), spread)
+    variances = jax.lax.map(lambda row: squared_norms(new.transform, partial(images, row)), spread)
     rows = jnp.vstack([old.statistics.mean, factors[:-1] * spread[:1], factors[-1:] * spread[1:]])
     rows = analysis(new, synthesis(old, rows))
     new = statistics.with_norms(new.replace(statistics=old.statistics._replace(mean=rows[0])))

@@ -53,7 +53,7 @@ def gaussian(basis: Basis, chains: tuple[Chain, ...]) -> Gaussian:
     now, before = jnp.split(weights, 2, axis=2)
 
     if isinstance(basis, Wavelets):
-        signs = probes(basis, N_PROBES, jnp.arange(N_PROBES)).T
+        signs = probes(basis.transform, N_PROBES, jnp.arange(N_PROBES)).T
         band = _pairs(analysis_transposed(basis, own[:, 0].mT * signs[None])).sum(axis=2)
     else:
         band = dot(_pairs(own[:, 0, :, 0]), basis[0] ** 2)

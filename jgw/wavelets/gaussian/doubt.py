@@ -98,7 +98,9 @@ def variances(
         return jnp.stack([rest, force - left, force]) ** 2, converged
 
     def add(total: tuple, i: jax.Array) -> tuple[tuple, None]:
-        block = probes(w, N_PROBES, i % n_blocks * PROBE_BLOCK + jnp.arange(PROBE_BLOCK)).T
+        block = probes(
+            w.transform, N_PROBES, i % n_blocks * PROBE_BLOCK + jnp.arange(PROBE_BLOCK)
+        ).T
         squares, converged = jax.vmap(of_probe, (0, None))(block, i >= n_blocks)
         return (total[0] + squares.sum(axis=0), total[1] & converged.all(axis=0)), None
 

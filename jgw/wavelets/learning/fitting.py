@@ -4,7 +4,7 @@ from jax.sharding import Mesh
 
 from jgw._core.types import Data
 from jgw.graph import Graph
-from jgw.wavelets.learning.problem import prepare
+from jgw.wavelets.learning.problem import lay_out, prepare
 from jgw.wavelets.learning.training import train
 from jgw.wavelets.model import Wavelets
 
@@ -43,7 +43,7 @@ def fit(
         The trained wavelets, with a ``report``.
     """
     return train(
-        prepare(graph, signals, method=method, tree=tree, hops=hops, width=width, seed=seed),
+        lay_out(graph, signals, method, tree, hops, width, seed),  # `train` measures it anyway
         ridge=ridge,
         smoothing=smoothing,
         max_iter=max_iter,

@@ -7,6 +7,7 @@ A step costs time and memory in proportion to the links, so a large graph takes 
 batches.
 """
 
+from contextlib import AbstractContextManager
 from functools import partial
 
 import jax
@@ -16,7 +17,8 @@ import optax
 from jax.sharding import Mesh
 
 from jgw._core import sharding
-from jgw._core.checks import is_traced
+from jgw._core.compiling import ahead
+from jgw._core.loops import repeat
 from jgw._core.selection import threshold
 from jgw._core.types import Scalar
 from jgw.wavelets.learning.greedy import Advance
@@ -25,8 +27,9 @@ from jgw.wavelets.learning.training_signals import TrainingSignals, standardize
 from jgw.wavelets.model import Wavelets
 from jgw.wavelets.transform import plan
 from jgw.wavelets.transform.links import Weights
+from jgw.wavelets.transform.plan import Transform
 
-__all__ = ["STEPS_PER_ROUND", "default_rate", "default_steps", "train_jointly"]
+__all__ = ["STEPS_PER_ROUND", "compiling", "default_rate", "default_steps", "train_jointly"]
 
 STEPS_PER_ROUND = 100  # between measurements of the atoms' norms
 KEEP = (0.03, 0.22)  # the range of the kept fractions
@@ -53,24 +56,24 @@ def default_steps(w: Wavelets, n_signals: int) -> int:
     """More steps for more signals and fewer for more links, in whole rounds; 0 for few signals."""
     if n_signals < MIN_SIGNALS or w.n_levels <= 2:
         return 0
-    steps = _draws(w, n_signals) / _batch(w, n_signals)
+    steps = _draws(w.n_links, n_signals) / _batch(w.n_links, n_signals)
     return STEPS_PER_ROUND * round(steps / STEPS_PER_ROUND)
 
 
 def default_rate(w: Wavelets, n_signals: int, steps: int) -> float:
     """Adam's peak rate for a run of ``steps``."""
-    rate = min(RATE_PER_SIGNAL * n_signals, RATE_PER_DRAW * steps * _batch(w, n_signals))
+    rate = min(RATE_PER_SIGNAL * n_signals, RATE_PER_DRAW * steps * _batch(w.n_links, n_signals))
     return float(np.clip(rate, *RATE))
 
 
-def _draws(w: Wavelets, n_signals: int) -> float:
+def _draws(n_links: int, n_signals: int) -> float:
     """As many as the signals bear without overfitting, within the limit on work."""
     full_steps = min(n_signals**2 / 10, np.clip(4 * n_signals, 1000, 6000))
-    return max(MIN_DRAWS, min(BATCH[1] * full_steps, WORK / max(w.n_links, 1)))
+    return max(MIN_DRAWS, min(BATCH[1] * full_steps, WORK / max(n_links, 1)))
 
 
-def _batch(w: Wavelets, n_signals: int) -> int:
-    size = np.clip(_draws(w, n_signals) / MIN_STEPS, *BATCH)
+def _batch(n_links: int, n_signals: int) -> int:
+    size = np.clip(_draws(n_links, n_signals) / MIN_STEPS, *BATCH)
     return BATCH[0] * int(size / BATCH[0])
 
 
@@ -83,61 +86,78 @@ def train_jointly(
     mesh: Mesh | None,
     advance: Advance,
 ) -> Wavelets:
-    """The model after ``n_rounds`` of training, or with its old weights if the error rose."""
-    state = _start(w)
-    stride = n_rounds if is_traced(state, key, learning_rate) else 1  # return only for the bar
-    for first in range(0, n_rounds, stride):
-        state = _train_rounds(
-            key, w, state, data, learning_rate, (first, first + stride, n_rounds), mesh
-        )
-        advance(state, stride)
-    unused_key = jax.random.fold_in(key, n_rounds * STEPS_PER_ROUND)
-    best, losses = _keep_better(unused_key, w, state[0], data)
+    """The model after ``n_rounds`` of training, or with its old weights if the error rose.
+
+    New draws are the judges. The signals themselves, if few, favour the weights that overfit them.
+    """
+
+    def one_round(state: tuple, index: Scalar) -> tuple:
+        state = _round(key, w.transform, data, learning_rate, n_rounds, state, index, mesh)
+        advance(state, 1)
+        return state
+
+    trained, _, losses = repeat(one_round, _start(w.weights), n_rounds + 2)
+    best = _better(w.weights, trained, losses)
     return w.reweighted(best).replace(report=w.report._replace(joint_loss=losses))
 
 
+def compiling(
+    key: jax.Array, w: Wavelets, data: TrainingSignals, learning_rate: Scalar, mesh: Mesh | None
+) -> AbstractContextManager:
+    """A context during which `train_jointly` compiles."""
+    state = _start(w.weights)
+    return ahead(_round, key, w.transform, data, learning_rate, 0, state, np.int32(0), mesh)
+
+
 @jax.jit
-def _start(w: Wavelets) -> tuple:
-    return sharding.alike((w.weights, _ADAM.init(w.weights)))
+def _start(weights: Weights) -> tuple:
+    return sharding.alike((weights, _ADAM.init(weights), jnp.zeros(2, weights.predict.dtype)))
 
 
 @partial(jax.jit, static_argnames="mesh")
-def _train_rounds(
+def _round(
     key: jax.Array,
-    w: Wavelets,
-    state: tuple,
+    t: Transform,
     data: TrainingSignals,
     learning_rate: Scalar,
-    span: tuple,
+    n_rounds: int,
+    state: tuple,
+    index: Scalar,
     mesh: Mesh | None,
 ) -> tuple:
-    first, stop, n_rounds = span
-    signals, prior = _sources(w, data)
-    size = _batch(w, len(signals))
+    """Round 1 to ``n_rounds`` trains. One before and one after judge, at a rate of zero."""
+    (params, moments, losses), (signals, prior) = state, _sources(t, data)
+    size = _batch(len(params.predict), len(signals))
     size += -size % (1 if mesh is None else mesh.size)
+    norms, n_steps = atom_norms(t.reweighted(params)), n_rounds * STEPS_PER_ROUND
 
-    def step(i: jax.Array, state: tuple, norms: jax.Array) -> tuple:
-        params, moments = state
+    def step(i: jax.Array, carry: tuple) -> tuple:
+        params, moments, total = carry
         batch = _draw(jax.random.fold_in(key, i), signals, prior, size)
 
         def loss(params: Weights) -> jax.Array:
-            return sharding.total(_log_errors, mesh)(w.reweighted(params), norms, batch) / size
+            return sharding.total(_log_errors, mesh)(t.reweighted(params), norms, batch) / size
 
-        updates, moments = _ADAM.update(jax.grad(loss)(params), moments, params)
-        done = i / (n_rounds * STEPS_PER_ROUND)
-        rate = (learning_rate * jnp.minimum(20 * done, 1) * (1 - done)).astype(norms.dtype)
-        return optax.apply_updates(params, optax.tree.scale(rate, updates)), moments
+        value, gradient = jax.value_and_grad(loss)(params)
+        updates, moments = _ADAM.update(gradient, moments, params)
+        done = i / n_steps
+        rate = (learning_rate * jnp.clip(20 * done, 0, 1) * jnp.maximum(1 - done, 0)).astype(
+            norms.dtype
+        )
+        return optax.apply_updates(params, optax.tree.scale(rate, updates)), moments, total + value
 
-    def one_round(i: jax.Array, state: tuple) -> tuple:
-        steps = partial(step, norms=atom_norms(w.reweighted(state[0])))
-        return jax.lax.fori_loop(i * STEPS_PER_ROUND, (i + 1) * STEPS_PER_ROUND, steps, state)
+    judging = (index == 0) | (index > n_rounds)
+    n_judged = -(-min(MAX_JUDGES, JUDGED_ENTRIES // len(norms) + 1) // size)
+    first = jnp.where(judging, n_steps, (index - 1) * STEPS_PER_ROUND)
+    count = jnp.where(judging, n_judged, STEPS_PER_ROUND)
+    start = sharding.alike((params, moments, jnp.zeros_like(losses[0])))
+    params, moments, total = jax.lax.fori_loop(first, first + count, step, start)
+    return params, moments, losses.at[jnp.minimum(index, 1)].set(total / n_judged)
 
-    return jax.lax.fori_loop(first, stop, one_round, state)
 
-
-def _sources(w: Wavelets, data: TrainingSignals) -> tuple[jax.Array, jax.Array]:
+def _sources(t: Transform, data: TrainingSignals) -> tuple[jax.Array, jax.Array]:
     """The standardised signals and the prior, ordered as ``tree.vertex``."""
-    return standardize(data.centred)[:, w.tree.vertex], data.prior[:, w.tree.vertex]
+    return standardize(data.centred)[:, t.tree.vertex], data.prior[:, t.tree.vertex]
 
 
 def _draw(key: jax.Array, signals: jax.Array, prior: jax.Array, size: int) -> tuple:
@@ -147,41 +167,26 @@ def _draw(key: jax.Array, signals: jax.Array, prior: jax.Array, size: int) -> tu
     a smooth random window, which weakens its chance long-range part; and a little of the prior.
     The more signals there are, the less is added.
     """
-    pick, pick_prior, scale, fraction = jax.random.split(key, 4)
-    a, b, c, d, e = signals[jax.random.randint(pick, (5, size), 0, len(signals))]
-    window, smooth = prior[jax.random.randint(pick_prior, (2, size), 0, len(prior))]
-    g, h = jax.random.normal(scale, (2, size, 1), signals.dtype)
-    keep = KEEP[0] * (KEEP[1] / KEEP[0]) ** jax.random.uniform(fraction, (size,))
+    # All from one draw, as each kind of random number would take as long to compile as a transform.
+    chance = jax.random.uniform(key, (10, size), jnp.float32, minval=2.0**-24)
+    a, b, c, d, e = signals[(chance[:5] * len(signals)).astype(int)]
+    window, smooth = prior[(chance[5:7] * len(prior)).astype(int)]
+    g, h = 2**0.5 * jax.lax.erf_inv(2 * chance[7:9, :, None] - 1)
+    keep = KEEP[0] * (KEEP[1] / KEEP[0]) ** chance[9]
     novelty = NOVELTY[0] * g * (b - c) + NOVELTY[1] * window * (d - e) + NOVELTY[2] * h * smooth
     return a + min(MAX_NOVELTY, (FEW_SIGNALS / len(signals)) ** 0.5) * novelty, keep
 
 
-def _log_errors(w: Wavelets, norms: jax.Array, batch: tuple) -> jax.Array:
+def _log_errors(t: Transform, norms: jax.Array, batch: tuple) -> jax.Array:
     """The summed log errors of signals, ordered as ``tree.vertex``, each keeping a fraction."""
     signals, keep = batch
-    c = plan.analyze(w.transform, signals.T, reversible=True)
+    c = plan.analyze(t, signals.T, reversible=True)
     scores = jax.lax.stop_gradient(abs(c) * norms[:, None]).at[0].set(jnp.inf)
     cut, _ = threshold(scores, jnp.maximum(keep * len(c), 2).astype(int)[None], axis=0, n_digits=4)
-    lost = plan.synthesize(w.transform, jnp.where(scores >= cut, 0, c), reversible=True)
+    lost = plan.synthesize(t, jnp.where(scores >= cut, 0, c), reversible=True)
     return 0.5 * jnp.log((lost**2).mean(axis=0) + 1e-12).sum()
 
 
 @jax.jit
-def _keep_better(
-    key: jax.Array, w: Wavelets, trained: Weights, data: TrainingSignals
-) -> tuple[Weights, jax.Array]:
-    """The better of the old and the trained weights, and the losses of both.
-
-    New draws are the judges. The signals themselves, if few, favour the weights that overfit them.
-    """
-    size = max(BATCH[0], min(MAX_JUDGES, JUDGED_ENTRIES // w.n_vertices))
-    judges = _draw(key, *_sources(w, data), size)
-
-    def loss(params: Weights) -> jax.Array:
-        model = w.reweighted(params)
-        return _log_errors(model, atom_norms(model), judges) / size
-
-    both = jax.tree.map(lambda *pair: jnp.stack(pair), w.weights, trained)
-    losses = jax.lax.map(loss, both)
-    best = jax.tree.map(lambda pair: jnp.where(losses[1] < losses[0], pair[1], pair[0]), both)
-    return best, losses
+def _better(old: Weights, trained: Weights, losses: jax.Array) -> Weights:
+    return optax.tree.where(losses[1] < losses[0], trained, old)

@@ -3,10 +3,13 @@
 Each signal is standardised first, so that all count alike.
 """
 
+from contextlib import AbstractContextManager
+
 import jax
 import jax.numpy as jnp
 import numpy as np
 
+from jgw._core.compiling import ahead
 from jgw._core.types import Scalar
 from jgw.wavelets.gaussian import operators
 from jgw.wavelets.gaussian.operators import dot
@@ -19,7 +22,7 @@ from jgw.wavelets.model import Statistics, Wavelets
 from jgw.wavelets.multiscale import analysis, level_sums, levels
 from jgw.wavelets.transform import plan
 
-__all__ = ["assemble", "from_moments", "measure", "with_norms", "with_statistics"]
+__all__ = ["assemble", "compiling", "from_moments", "measure", "with_norms", "with_statistics"]
 
 # The values were chosen on validation parts of temperatures, traffic and faces.
 LEVEL_WORTH = 16  # signals, for which the variances of a coefficient's whole level count
@@ -47,18 +50,22 @@ TINY = 1e-12  # a variance that stands for none, in signals of deviation 1
 
 def with_statistics(w: Wavelets, data: TrainingSignals) -> Wavelets:
     """``w`` with everything measured anew, on the signals and on the smooth prior."""
-    blank = w.replace(statistics=Statistics._make([None] * len(Statistics._fields)), n_signals=0)
-    statistics = _from_scratch(blank.replace(report=None), data.prior, data.centred, data.level)
+    statistics = _from_scratch(*_unmeasured(w, data))
     return w.replace(statistics=statistics, n_signals=len(data.centred))
+
+
+def compiling(w: Wavelets, data: TrainingSignals) -> AbstractContextManager:
+    """A context during which `with_statistics` compiles."""
+    return ahead(_from_scratch, *_unmeasured(w, data))
 
 
 def with_norms(w: Wavelets) -> Wavelets:
     """``w`` with the statistics that depend on its weights alone."""
-    atom_norm = atom_norms(w)
+    atom_norm = atom_norms(w.transform)
     # The paper ranks by 2^(-level/2) (§4.1), which is the norm of a wavelet of a dyadic tree.
     by_level = jnp.sqrt(w.n_vertices * 2.0 ** (1 - levels(w))).astype(atom_norm.dtype)
     importance = by_level if w.method == "paper" else atom_norm
-    return _with(w, importance=importance, atom_norm=atom_norm, noise_gain=noise_gains(w))
+    return _with(w, importance=importance, atom_norm=atom_norm, noise_gain=noise_gains(w.transform))
 
 
 def measure(w: Wavelets, smooth: jax.Array, signals: jax.Array, shift: Scalar = 0) -> Statistics:
@@ -161,9 +168,15 @@ def assemble(w: Wavelets, variances: jax.Array, loadings: jax.Array) -> Wavelets
             c /= operators.chosen(spread, familiar)
             return region_sums(w.tree, plan.analyze_transposed(w.transform, c))
 
-        return squared_norms(w, kernel)
+        return squared_norms(w.transform, kernel)
 
     return _with(w, stiffness=tuple(jax.lax.map(stiffness, jnp.array([[True], [False]]))))
+
+
+def _unmeasured(w: Wavelets, data: TrainingSignals) -> tuple:
+    blank = Statistics._make([None] * len(Statistics._fields))
+    w = w.replace(statistics=blank, report=None, n_signals=0)
+    return w, data.prior, data.centred, data.level
 
 
 @jax.jit

@@ -1,5 +1,6 @@
 """The pure half of a fit: the paper's greedy training, then joint training, then the statistics."""
 
+from contextlib import nullcontext
 from functools import partial
 
 import jax
@@ -9,10 +10,9 @@ from jgw._core import platforms, sharding
 from jgw._core.checks import is_traced, pass_nan, random_key, require_single, scalar, whole
 from jgw._core.progress import advance_bar, progress_bar
 from jgw._core.types import Scalar
-from jgw.wavelets.learning import greedy, joint
+from jgw.wavelets.learning import greedy, joint, statistics
 from jgw.wavelets.learning.greedy import Advance, Objective
 from jgw.wavelets.learning.problem import Problem
-from jgw.wavelets.learning.statistics import with_statistics
 from jgw.wavelets.model import Report, Wavelets
 
 __all__ = ["DEFAULTS", "lifted", "train"]
@@ -75,7 +75,7 @@ def train(
         return jax.custom_batching.sequential_vmap(silent)(*sharding.alike(args))
     with (
         platforms.assume(platforms.holding(w.tree.volume)),
-        progress_bar(w.n_levels - 1 + n_rounds, "wavelets", progress) as bar,
+        progress_bar(w.n_levels - 1 + (n_rounds and n_rounds + 2), "wavelets", progress) as bar,
     ):
         return _train(n_rounds, mesh, partial(advance_bar, bar), *args)
 
@@ -96,9 +96,13 @@ def _train(
     rate: Scalar,
     key: jax.Array,
 ) -> Wavelets:
-    w, data = lifted(problem, objective, mesh, advance), problem.data
-    if n_rounds and w.n_levels > 1:
-        w = joint.train_jointly(key, w, data, rate, n_rounds, mesh, advance)
+    w, data = problem.wavelets, problem.data
+    jointly = n_rounds and w.n_levels > 1
+    with statistics.compiling(w, data):
+        with joint.compiling(key, w, data, rate, mesh) if jointly else nullcontext():
+            w = lifted(problem, objective, mesh, advance)
+        if jointly:
+            w = joint.train_jointly(key, w, data, rate, n_rounds, mesh, advance)
     if is_traced(options := (objective.ridge, objective.smoothing, rate)):
         w = w.reweighted(jax.tree.map(lambda a: pass_nan(a, *options), w.weights))
-    return with_statistics(w, data)
+    return statistics.with_statistics(w, data)

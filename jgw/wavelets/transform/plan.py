@@ -88,6 +88,10 @@ class Transform(NamedTuple):
     weights: Weights
     plan: Plan
 
+    def reweighted(self, new: Weights) -> "Transform":
+        """The transform with other weights."""
+        return Transform(self.tree, self.links, *place(self.plan, new))
+
 
 def derive(tree: Tree, links: Links) -> Plan:
     """The plan for weights of zero. Runs on the host."""
