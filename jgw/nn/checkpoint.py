@@ -36,7 +36,7 @@ def fingerprint(problem: Problem, optimizer_state: Arrays, numbers: tuple) -> in
     """
     levels = problem.hierarchy
     if isinstance(levels, Hierarchy):
-        layout: Arrays = levels.poolings
+        layout: Arrays = [[*pooling.to_saved().values()] for pooling in levels.poolings]
         domains: object = tuple(
             domain.replace(order=_HASHED_ORDER) if isinstance(domain, Chebyshev) else domain
             for domain in levels.domains

@@ -1,6 +1,8 @@
 """The hierarchy of coarser graphs that a network pools through, and the two pooling operators."""
 
-import functools
+from functools import partial, reduce
+from operator import itemgetter
+from typing import Self
 
 import jax
 import jax.numpy as jnp
@@ -12,7 +14,7 @@ from jgw._core import sparse
 from jgw._core.blocks import along_vertices
 from jgw._core.checks import one_of, require_single, scalar, whole
 from jgw._core.pytree import PyTree, static
-from jgw._core.types import ArrayLike
+from jgw._core.types import ArrayLike, Arrays
 from jgw.graph import Graph, coarsening
 from jgw.graph.core import require_graph
 from jgw.spectral import Basis, Chebyshev
@@ -32,6 +34,23 @@ class Pooling(PyTree):
     """``(n_coarse,)`` the fine vertex that each coarse one stands for."""
     adjacency: sparse.Matrix
     """``(n_coarse, n_coarse)`` the coarse graph's weights."""
+    spreading: sparse.Matrix
+    """The transpose of ``restriction``, for gradients. It is derived, and never saved."""
+
+    def to_saved(self) -> dict[str, object]:
+        """The fields that a file holds."""
+        return {name: getattr(self, name) for name in ("restriction", "kept", "adjacency")}
+
+    @classmethod
+    def from_saved(cls, restriction: sparse.Matrix, **rest: Arrays) -> Self:
+        """The inverse of `to_saved`."""
+        if restriction.rows.ndim == 1:
+            return cls(restriction, **rest, spreading=sparse.matrix(restriction.to_scipy().T))
+        members = [
+            cls.from_saved(**jax.tree.map(itemgetter(i), rest | {"restriction": restriction}))
+            for i in range(len(restriction.rows))
+        ]
+        return jax.tree.map(lambda *parts: jnp.stack(parts), *members)
 
     @property
     def sweep_shape(self) -> tuple[int, ...]:
@@ -112,8 +131,8 @@ def hierarchy(
                 coarsening.amg(graph, rng, beta=beta) if method == "amg" else coarsening.kron(graph)
             )
             graph, kept, restriction = step.graph, kept[step.kept], step.restriction @ restriction
-        coarse = sparse.matrix(graph.adjacency)
-        poolings.append(Pooling(sparse.matrix(restriction), jax.device_put(kept), coarse))
+        down, coarse, up = map(sparse.matrix, (restriction, graph.adjacency, restriction.T))
+        poolings.append(Pooling(down, jax.device_put(kept), coarse, up))
     return Hierarchy(tuple(domains), tuple(poolings), by_position)
 
 
@@ -137,9 +156,9 @@ def max_pool(pooling: Pooling, signal: ArrayLike) -> jax.Array:
     return _max(*_checked(pooling, signal))
 
 
-def _checked(pooling: Pooling, signal: ArrayLike) -> tuple[sparse.Matrix, jax.Array]:
+def _checked(pooling: Pooling, signal: ArrayLike) -> tuple[Pooling, jax.Array]:
     require_single(pooling, Pooling, "pooling", "jgw.nn.hierarchy(graph).poolings")
-    return pooling.restriction, as_signal(signal, pooling.restriction.shape[1])
+    return pooling, as_signal(signal, pooling.restriction.shape[1])
 
 
 def _lowest(basis: Basis, band: float) -> Basis:
@@ -150,14 +169,43 @@ def _lowest(basis: Basis, band: float) -> Basis:
 
 
 @jax.jit
-def _mean(restriction: sparse.Matrix, signal: jax.Array) -> jax.Array:
-    return along_vertices(sparse.product, restriction, signal, n_out=restriction.shape[0])
+def _mean(pooling: Pooling, signal: jax.Array) -> jax.Array:
+    pair, n_coarse = (pooling.restriction, pooling.spreading), len(pooling.kept)
+    return along_vertices(_restrict, pair, signal, n_out=n_coarse, adjoint=_spread)
+
+
+def _restrict(pair: tuple, x: jax.Array) -> jax.Array:
+    return sparse.product(pair[0], x)
+
+
+def _spread(pair: tuple, y: jax.Array) -> jax.Array:
+    return sparse.product(pair[1], y)
 
 
 @jax.jit
-def _max(restriction: sparse.Matrix, signal: jax.Array) -> jax.Array:
+def _max(pooling: Pooling, signal: jax.Array) -> jax.Array:
+    rows = signal.reshape(-1, signal.shape[-1])
+    return _maxima(pooling.restriction, rows).reshape(*signal.shape[:-1], len(pooling.kept))
+
+
+@jax.custom_jvp
+def _maxima(members: sparse.Matrix, rows: jax.Array) -> jax.Array:
     # The padding of a piece repeats one of its members, which leaves a maximum as it is.
-    x = signal.reshape(-1, signal.shape[-1]).T
-    pieces = functools.reduce(jnp.maximum, [sparse.take(x, c) for c in restriction.columns])
-    out = jax.ops.segment_max(pieces, restriction.rows, restriction.shape[0])
-    return out.T.reshape(*signal.shape[:-1], restriction.shape[0])
+    pieces = reduce(jnp.maximum, [sparse.take(rows.T, column) for column in members.columns])
+    return jax.ops.segment_max(pieces, members.rows, members.shape[0]).T
+
+
+@_maxima.defjvp
+def _maxima_jvp(primals: tuple, tangents: tuple) -> tuple[jax.Array, jax.Array]:
+    """The tangent of one member that holds the maximum, where autodiff would weigh them all."""
+    (members, rows), pick = primals, partial(jnp.take_along_axis, mode="promise_in_bounds")
+    x = jax.lax.stop_gradient(rows.T)
+    best, index = jnp.full((1, 1), -jnp.inf, x.dtype), members.columns[0, :, None]
+    for column in members.columns:  # by pieces first
+        best = jnp.maximum(best, value := sparse.take(x, column))
+        index = jnp.where((value == best) | jnp.isnan(value), column[:, None], index)
+    best = pick(x, index, 0)
+    top = sparse.take(jax.ops.segment_max(best, members.rows, members.shape[0]), members.rows)
+    index = jnp.where((best == top) | jnp.isnan(best), index, 0)
+    winner = jax.ops.segment_max(index, members.rows, members.shape[0]).T
+    return pick(rows, winner, 1), pick(tangents[1], winner, 1)
