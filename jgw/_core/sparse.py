@@ -6,6 +6,7 @@ costs no more than its edges. `jgw._core.blocks.along_vertices` brings signals i
 """
 
 from collections.abc import Sequence
+from functools import reduce
 from typing import Any
 
 import chex
@@ -68,19 +69,19 @@ def transpose(a: Matrix) -> Matrix:
     padding = -counts % width
     place = jnp.arange(len(rows)) + (jnp.cumsum(padding) - padding)[rows]
 
-    def pieces(entries: jax.Array) -> jax.Array:
+    def padded(entries: jax.Array) -> jax.Array:
         room = jnp.zeros_like(entries, shape=(len(rows) // width + n) * width)
         return room.at[place].set(entries).reshape(-1, width).T
 
     columns, weights = a.rows[order % len(a.rows)], a.weights.ravel()[order]
-    return Matrix(pieces(rows)[0], pieces(columns), pieces(weights), a.shape[::-1])
+    return Matrix(padded(rows)[0], padded(columns), padded(weights), a.shape[::-1])
 
 
 def product(a: Matrix, x: jax.Array) -> jax.Array:
     """``a @ x``, ``(n_columns, n_signals) -> (n_rows, n_signals)``."""
     chex.assert_shape(x, (a.shape[1], None))
     zeros = jnp.zeros_like(x, shape=(a.shape[0], x.shape[1]))
-    return add_pieces(zeros, a.rows, a.columns.T, a.weights.T, x)
+    return zeros.at[a.rows].add(pieces(a.columns.T, a.weights.T, x), **IN_BOUNDS)
 
 
 def outer(a: Matrix, y: jax.Array, x: jax.Array) -> jax.Array:
@@ -95,15 +96,13 @@ def take(x: jax.Array, index: jax.Array | np.ndarray) -> jax.Array:
     return x.at[index].get(**IN_BOUNDS)
 
 
-def add_pieces(
-    out: jax.Array, rows: jax.Array, columns: jax.Array, weights: jax.Array, x: jax.Array
-) -> jax.Array:
-    """``out`` with each piece's weighted sum of ``x[columns]`` added to its row."""
-    chex.assert_shape([columns, weights], (len(rows), None))
+def pieces(columns: jax.Array, weights: jax.Array, x: jax.Array) -> jax.Array:
+    """Each piece's weighted sum of ``x[columns]``."""
+    chex.assert_equal_shape([columns, weights])
     # Unrolled, since XLA fuses a sum of gathers into one loop but not a gather and a reduction.
     weights = weights.astype(x.dtype)
-    pieces = sum(weights[:, k, None] * take(x, columns[:, k]) for k in range(columns.shape[1]))
-    return out.at[rows].add(pieces, **IN_BOUNDS)
+    terms = (weights[:, k, None] * take(x, columns[:, k]) for k in range(columns.shape[1]))
+    return reduce(jnp.add, terms)
 
 
 def best_width(row_lists: Sequence[np.ndarray]) -> int:

@@ -12,9 +12,11 @@ import jax.numpy as jnp
 import numpy as np
 
 from jgw._core.pytree import PyTree
-from jgw._core.sparse import IN_BOUNDS, Entries, add_pieces, best_width, cut, take
+from jgw._core.sparse import IN_BOUNDS, Entries, best_width, cut, pieces, take
 
 __all__ = ["Shears", "lay_out", "shear", "shear_span"]
+
+ALONE = 2**17  # terms in a chunk, up to which waking a second thread costs more than it saves
 
 Bound = int | jax.Array
 
@@ -56,10 +58,10 @@ def lay_out(steps: Sequence[Entries]) -> tuple[Shears, list[np.ndarray], list[in
 def shear(s: Shears, x: jax.Array, *, inverse: bool = False) -> jax.Array:
     """Apply the product of shears, or its inverse, to ``x``."""
 
-    def step(x: jax.Array, chunk: Shears) -> tuple[jax.Array, None]:
-        return _step(chunk, x, inverse), None
+    def step(state: tuple, chunk: Shears) -> tuple[tuple, None]:
+        return _step(chunk, state, inverse), None
 
-    return jax.lax.scan(step, x, s, reverse=inverse)[0]
+    return jax.lax.scan(step, _start(s, x), s, reverse=inverse)[0][0]
 
 
 @partial(jax.custom_vjp, nondiff_argnums=(3,))
@@ -70,14 +72,29 @@ def shear_span(s: Shears, x: jax.Array, stop: Bound, inverse: bool = False) -> j
     memory than ``x`` and the weights. There is no forward-mode derivative.
     """
 
-    def step(i: jax.Array, x: jax.Array) -> jax.Array:
-        return _step(_chunk(s, stop - 1 - i if inverse else i), x, inverse)
+    def step(i: jax.Array, state: tuple) -> tuple:
+        return _step(_chunk(s, stop - 1 - i if inverse else i), state, inverse)
 
-    return jax.lax.fori_loop(0, stop, step, x) if len(s.rows) else x
+    return jax.lax.fori_loop(0, stop, step, _start(s, x))[0] if len(s.rows) else x
 
 
-def _step(chunk: Shears, x: jax.Array, inverse: bool) -> jax.Array:
-    return add_pieces(x, chunk.rows, chunk.columns, -chunk.weights if inverse else chunk.weights, x)
+def _start(s: Shears, x: jax.Array) -> tuple[jax.Array, jax.Array | None]:
+    """``x``, and for small chunks room for their pieces and a row of zeros.
+
+    XLA splits even a few microseconds of work among threads, unless it updates part of an array.
+    """
+    _, chunk, width = s.columns.shape
+    small = chunk * width * x.shape[1] <= ALONE
+    return x, jnp.zeros_like(x, shape=(chunk + 1, x.shape[1])) if small else None
+
+
+def _step(chunk: Shears, state: tuple, inverse: bool) -> tuple:
+    (x, room), rows = state, chunk.rows
+    sums = pieces(chunk.columns, -chunk.weights if inverse else chunk.weights, x)
+    if room is not None:
+        sums = room = jax.lax.dynamic_update_slice_in_dim(room, sums, 0, 0)
+        rows = jnp.append(rows, rows[0])
+    return x.at[rows].add(sums, **IN_BOUNDS), room
 
 
 def _chunk(s: Shears, index: jax.Array) -> Shears:
@@ -93,15 +110,20 @@ def _span_backward(inverse: bool, saved: tuple, cotangent: jax.Array) -> tuple:
     s, y, stop = saved
 
     def step(i: jax.Array, carry: tuple) -> tuple:
-        x, g, slopes = carry
+        state, g, slopes = carry
         index = i if inverse else stop - 1 - i
         chunk = _chunk(s, index)
-        x, at_rows = _step(chunk, x, not inverse), take(g, chunk.rows) * (-1 if inverse else 1)
+        state, at_rows = (
+            _step(chunk, state, not inverse),
+            take(g, chunk.rows) * (-1 if inverse else 1),
+        )
         g = g.at[chunk.columns].add(chunk.weights[..., None] * at_rows[:, None], **IN_BOUNDS)
-        slope = jnp.einsum("pks,ps->pk", take(x, chunk.columns), at_rows).astype(slopes.dtype)
-        return x, g, jax.lax.dynamic_update_index_in_dim(slopes, slope, index, 0)
+        slope = jnp.einsum("pks,ps->pk", take(state[0], chunk.columns), at_rows).astype(
+            slopes.dtype
+        )
+        return state, g, jax.lax.dynamic_update_index_in_dim(slopes, slope, index, 0)
 
-    carry = (y, cotangent, jnp.zeros_like(s.weights))
+    carry = (_start(s, y), cotangent, jnp.zeros_like(s.weights))
     _, g, slopes = jax.lax.fori_loop(0, stop, step, carry) if len(s.rows) else carry
     return s.replace(rows=None, columns=None, weights=slopes), g, None
 
