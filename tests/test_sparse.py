@@ -58,7 +58,7 @@ def test_shears_and_their_reversible_gradient(inverse, x64):
         )
 
     stored = gradient(lambda s, x: shears.shear(s, x, inverse=inverse))
-    undone = gradient(lambda s, x: shears.shear_span(s, x, starts[-1], inverse))
+    undone = gradient(lambda s, x: shears.shear_reversibly(s, x, inverse))
     assert_allclose(undone[1], stored[1])
     real = np.concatenate(places)
     assert_allclose(undone[0].ravel()[real], stored[0].ravel()[real], atol=1e-12)

@@ -7,6 +7,7 @@ Each level solves Equation 2 by L-BFGS from zero, with the update U tied to the 
 where p holds the free entries of P. Its approximation coefficients then train the next. The paper
 has no ridge, counts all signals alike, and measures details in the signals' units. The default fit
 weights each signal by its *worth*, and scales details by a *gain* so that Haar's average 1.
+It also searches in `whitened` coordinates, which takes several times fewer iterations.
 
 A `Window` is one level, padded so that several levels share a compiled program.
 """
@@ -22,6 +23,7 @@ from jax.sharding import Mesh
 
 from jgw._core import lbfgs, sharding
 from jgw._core.types import Arrays, Scalar
+from jgw.wavelets.learning.whitening import whitened
 from jgw.wavelets.model import Wavelets
 from jgw.wavelets.transform import lifting, plan
 from jgw.wavelets.transform.links import Weights
@@ -29,11 +31,13 @@ from jgw.wavelets.transform.plan import Extent, Transform, Window
 
 __all__ = ["Advance", "Objective", "train_levels"]
 
-# Padding the levels that are left to a finer one's shape may waste this many array entries an
-# iteration, which costs about as much as compiling another shape.
-PADDING_BUDGET = 2**23
+# Padding the levels that are left to a finer one's shape may waste this many array entries in all
+# their iterations, which costs about as much as compiling another shape.
+PADDING_BUDGET = 2**29
+ITERATIONS = {"paper": 100, "adaptive": 20}  # that a level usually takes
 BLOCK = 256  # signals at a time, which bounds the memory of a gradient
-TOL = 1e-4  # the relative fall of the loss in an iteration at which a level is done
+# The relative fall of the loss in an iteration at which a level is done. Whitened steps are longer.
+TOL = {"paper": 1e-4, "adaptive": 3e-3}
 
 Advance = Callable[[Arrays, int], None]  # hears of each partial result, and how much was done
 
@@ -60,7 +64,7 @@ def train_levels(
     """
     a, worth = _blocks(w.transform, signals, worth, 1 if mesh is None else mesh.size)
     found = w.weights.predict, w.report[:3]
-    for first, group in _groups(plan.extents(w.transform), len(signals)):
+    for first, group in _groups(plan.extents(w.transform), len(signals), w.method):
         levels = np.array(group, np.int32)
         shape = Extent(*levels.max(axis=0).tolist())
         work = (np.arange(first, first - len(group), -1, dtype=np.int32), Extent(*levels.T))
@@ -93,7 +97,12 @@ def _train_level(
         total = sparsity(window.tied(free), gain, objective.smoothing, (a_bar, d_bar, worth))
         return (total + objective.ridge * (free**2).sum()) / n_terms + jnp.sqrt(objective.smoothing)
 
-    return lbfgs.minimize(loss, jnp.zeros_like(window.level.P.values), objective.max_iter, TOL)
+    if method == "paper":
+        start, free = jnp.zeros_like(window.level.P.values), lambda p: p
+    else:
+        start, free = whitened(window, gain, *objective[:2], (a_bar, d_bar, worth), mesh)
+    best = lbfgs.minimize(lambda z: loss(free(z)), start, objective.max_iter, TOL[method])
+    return best._replace(params=free(best.params))
 
 
 def _sparsity(window: Window, gain: jax.Array, smoothing: Scalar, blocks: tuple) -> jax.Array:
@@ -141,7 +150,7 @@ def _train_group(
     return jax.lax.scan(train, (a[:, : shape.n_fine], found), levels)[0]
 
 
-def _groups(levels: list[Extent], n_signals: int) -> list[tuple[int, list[Extent]]]:
+def _groups(levels: list[Extent], n_signals: int, method: str) -> list[tuple[int, list[Extent]]]:
     """From the finest, runs of levels of similar cost, each with the index of its first."""
     groups: list[tuple[int, list[Extent]]] = []
     waste = np.inf
@@ -149,7 +158,7 @@ def _groups(levels: list[Extent], n_signals: int) -> list[tuple[int, list[Extent
         if groups:  # a link costs about ten entries, and up to eight coarser levels would follow
             top = groups[-1][1][0]
             padding = (top.n_fine - level.n_fine) * n_signals + 10 * (top.n_links - level.n_links)
-            waste = padding * min(i + 1, 8)
+            waste = padding * min(i + 1, 8) * ITERATIONS[method]
         if waste > PADDING_BUDGET:
             groups.append((i, []))
         groups[-1][1].append(level)

@@ -29,7 +29,7 @@ from jgw.wavelets.transform import plan
 from jgw.wavelets.transform.links import Weights
 from jgw.wavelets.transform.plan import Transform
 
-__all__ = ["STEPS_PER_ROUND", "compiling", "default_rate", "default_steps", "train_jointly"]
+__all__ = ["compiling", "default_rate", "default_steps", "n_rounds", "train_jointly"]
 
 STEPS_PER_ROUND = 100  # between measurements of the atoms' norms
 KEEP = (0.03, 0.22)  # the range of the kept fractions
@@ -38,7 +38,7 @@ MIN_SIGNALS = 32  # with half as many, held-out signals gain little or nothing
 # A *draw* is one new signal in one step. The gain follows their number, and so does the time.
 WORK = 5e9  # draws times links: about half a minute on one core
 MIN_DRAWS = 800  # whatever the work, since fewer only add noise to the weights
-BATCH = (8, 64)  # its range; the least fills a vector register
+BATCH = (16, 64)  # its range; on a CPU a step of 8 takes longer than one of 16
 MIN_STEPS = 400  # smaller batches keep up this many steps, which gain more from the same draws
 
 RATE = (0.004, 0.02)  # the range of Adam's rate
@@ -53,11 +53,16 @@ _ADAM = optax.adamw(1.0, b2=0.99, eps=1e-12, weight_decay=0.1)
 
 
 def default_steps(w: Wavelets, n_signals: int) -> int:
-    """More steps for more signals and fewer for more links, in whole rounds; 0 for few signals."""
+    """More steps for more signals and fewer for more links, in half rounds; 0 for few signals."""
     if n_signals < MIN_SIGNALS or w.n_levels <= 2:
         return 0
     steps = _draws(w.n_links, n_signals) / _batch(w.n_links, n_signals)
-    return STEPS_PER_ROUND * round(steps / STEPS_PER_ROUND)
+    return STEPS_PER_ROUND * round(2 * steps / STEPS_PER_ROUND) // 2
+
+
+def n_rounds(n_steps: int) -> int:
+    """Those that train, and the two that judge."""
+    return n_steps and 2 + -(-n_steps // STEPS_PER_ROUND)
 
 
 def default_rate(w: Wavelets, n_signals: int, steps: int) -> float:
@@ -82,21 +87,21 @@ def train_jointly(
     w: Wavelets,
     data: TrainingSignals,
     learning_rate: Scalar,
-    n_rounds: int,
+    n_steps: int,
     mesh: Mesh | None,
     advance: Advance,
 ) -> Wavelets:
-    """The model after ``n_rounds`` of training, or with its old weights if the error rose.
+    """The model after ``n_steps`` of training, or with its old weights if the error rose.
 
     New draws are the judges. The signals themselves, if few, favour the weights that overfit them.
     """
 
     def one_round(state: tuple, index: Scalar) -> tuple:
-        state = _round(key, w.transform, data, learning_rate, n_rounds, state, index, mesh)
+        state = _round(key, w.transform, data, learning_rate, n_steps, state, index, mesh)
         advance(state, 1)
         return state
 
-    trained, _, losses = repeat(one_round, _start(w.weights), n_rounds + 2)
+    trained, _, losses = repeat(one_round, _start(w.weights), n_rounds(n_steps))
     best = _better(w.weights, trained, losses)
     return w.reweighted(best).replace(report=w.report._replace(joint_loss=losses))
 
@@ -120,16 +125,16 @@ def _round(
     t: Transform,
     data: TrainingSignals,
     learning_rate: Scalar,
-    n_rounds: int,
+    n_steps: int,
     state: tuple,
     index: Scalar,
     mesh: Mesh | None,
 ) -> tuple:
-    """Round 1 to ``n_rounds`` trains. One before and one after judge, at a rate of zero."""
+    """One round of steps. The first round and the last only judge, at a rate of zero."""
     (params, moments, losses), (signals, prior) = state, _sources(t, data)
     size = _batch(len(params.predict), len(signals))
     size += -size % (1 if mesh is None else mesh.size)
-    norms, n_steps = atom_norms(t.reweighted(params)), n_rounds * STEPS_PER_ROUND
+    norms = atom_norms(t.reweighted(params))
 
     def step(i: jax.Array, carry: tuple) -> tuple:
         params, moments, total = carry
@@ -146,10 +151,11 @@ def _round(
         )
         return optax.apply_updates(params, optax.tree.scale(rate, updates)), moments, total + value
 
-    judging = (index == 0) | (index > n_rounds)
-    n_judged = -(-min(MAX_JUDGES, JUDGED_ENTRIES // len(norms) + 1) // size)
-    first = jnp.where(judging, n_steps, (index - 1) * STEPS_PER_ROUND)
-    count = jnp.where(judging, n_judged, STEPS_PER_ROUND)
+    first = (index - 1) * STEPS_PER_ROUND
+    judging = (first < 0) | (first >= n_steps)
+    n_judged = -(-min(MAX_JUDGES, JUDGED_ENTRIES // len(norms)) // size) or 1
+    count = jnp.where(judging, n_judged, jnp.minimum(STEPS_PER_ROUND, n_steps - first))
+    first = jnp.where(judging, n_steps, first)
     start = sharding.alike((params, moments, jnp.zeros_like(losses[0])))
     params, moments, total = jax.lax.fori_loop(first, first + count, step, start)
     return params, moments, losses.at[jnp.minimum(index, 1)].set(total / n_judged)

@@ -42,7 +42,7 @@ def train(
         ridge: the penalty on the squared weights in the L-BFGS stage: 16, or 0 for the paper.
         smoothing: ε in its soft absolute value ``sqrt(ε + d²)``: 0.01, or 1e-4 for the paper.
         max_iter: the limit on L-BFGS iterations at each level: 100, or 200 for the paper.
-        steps: of joint training, rounded up to hundreds. By default from 100 to 6000, more for
+        steps: of joint training. By default from 50 to 6000, more for
             more signals and fewer on a large graph; none for the paper or under 32 signals.
         learning_rate: of Adam in joint training: 0.004 to 0.02, by the signals and the steps.
         seed: an integer, which draws its batches.
@@ -56,8 +56,7 @@ def train(
     w, n_signals = problem.wavelets, len(problem.data.centred)
     if steps is None:
         steps = 0 if w.method == "paper" else joint.default_steps(w, n_signals)
-    n_rounds = -(-whole(steps, "steps", 0) // joint.STEPS_PER_ROUND)
-    if n_rounds and not n_signals:
+    if (steps := whole(steps, "steps", 0)) and not n_signals:
         raise ValueError("steps asks for joint training, which needs training signals.")
     usual = DEFAULTS[w.method]
     objective = Objective(
@@ -66,18 +65,18 @@ def train(
         whole(usual.max_iter if max_iter is None else max_iter, "max_iter", 0),
     )
     if learning_rate is None:
-        learning_rate = joint.default_rate(w, n_signals, n_rounds * joint.STEPS_PER_ROUND)
+        learning_rate = joint.default_rate(w, n_signals, steps)
     args = problem, objective, scalar(learning_rate, "learning_rate"), random_key(seed)
 
     if is_traced(args):
         # Fits end after different numbers of iterations, so a sweep runs them one after another.
-        silent = partial(platforms.late, partial(_train, n_rounds, mesh, lambda *_: None))
+        silent = partial(platforms.late, partial(_train, steps, mesh, lambda *_: None))
         return jax.custom_batching.sequential_vmap(silent)(*sharding.alike(args))
     with (
         platforms.assume(platforms.holding(w.tree.volume)),
-        progress_bar(w.n_levels - 1 + (n_rounds and n_rounds + 2), "wavelets", progress) as bar,
+        progress_bar(w.n_levels - 1 + joint.n_rounds(steps), "wavelets", progress) as bar,
     ):
-        return _train(n_rounds, mesh, partial(advance_bar, bar), *args)
+        return _train(steps, mesh, partial(advance_bar, bar), *args)
 
 
 def lifted(problem: Problem, objective: Objective, mesh: Mesh | None, advance: Advance) -> Wavelets:
@@ -88,7 +87,7 @@ def lifted(problem: Problem, objective: Objective, mesh: Mesh | None, advance: A
 
 
 def _train(
-    n_rounds: int,
+    steps: int,
     mesh: Mesh | None,
     advance: Advance,
     problem: Problem,
@@ -97,12 +96,12 @@ def _train(
     key: jax.Array,
 ) -> Wavelets:
     w, data = problem.wavelets, problem.data
-    jointly = n_rounds and w.n_levels > 1
+    jointly = steps and w.n_levels > 1
     with statistics.compiling(w, data):
         with joint.compiling(key, w, data, rate, mesh) if jointly else nullcontext():
             w = lifted(problem, objective, mesh, advance)
         if jointly:
-            w = joint.train_jointly(key, w, data, rate, n_rounds, mesh, advance)
+            w = joint.train_jointly(key, w, data, rate, steps, mesh, advance)
     if is_traced(options := (objective.ridge, objective.smoothing, rate)):
         w = w.reweighted(jax.tree.map(lambda a: pass_nan(a, *options), w.weights))
     return statistics.with_statistics(w, data)

@@ -27,7 +27,7 @@ from jgw._core.types import Array, Arrays
 from jgw.wavelets.transform import lifting
 from jgw.wavelets.transform.lifting import Level, SegmentSum
 from jgw.wavelets.transform.links import Links, Weights, eliminate_parents, update_entries
-from jgw.wavelets.transform.shears import Shears, lay_out, shear, shear_span
+from jgw.wavelets.transform.shears import Shears, lay_out, shear, shear_reversibly, two_shears
 from jgw.wavelets.transform.tree import Tree
 
 __all__ = [
@@ -78,6 +78,7 @@ class Plan(PyTree):
     backward: Chunks  # the transpose, laid out by rows again: gathering beats scattering
     link_starts: tuple[int, ...] = static()  # the first link of each level, root first, then all
     chunk_starts: tuple[int, ...] = static()  # the first chunk of each step, finest first, then all
+    width: int = static()  # the most links of a detail
 
 
 class Transform(NamedTuple):
@@ -147,7 +148,10 @@ def derive(tree: Tree, links: Links) -> Plan:
         "forward": chunks,
         "backward": mirrored,
     }
-    plan = Plan(**arrays, link_starts=tuple(link_starts), chunk_starts=tuple(chunk_starts))
+    width = int(np.bincount(detail).max(initial=0))
+    plan = Plan(
+        **arrays, link_starts=tuple(link_starts), chunk_starts=tuple(chunk_starts), width=width
+    )
     return jax.device_put(plan)
 
 
@@ -250,6 +254,7 @@ class Extent(NamedTuple):
     n_details: Arrays
     n_links: Arrays
     n_chunks: Arrays  # of its update and prediction
+    n_update_chunks: Arrays
     first_child: Arrays
     first_link: Arrays
     first_chunk: Arrays
@@ -260,9 +265,9 @@ def extents(t: Transform) -> list[Extent]:
     sizes, links, chunks = t.tree.sizes, t.plan.link_starts, t.plan.chunk_starts
     found = []
     for i, (n_coarse, n_fine) in enumerate(pairwise(sizes)):
-        *_, start, _, stop = chunks[STEPS * (len(sizes) - 2 - i) :][: STEPS + 1]
+        *_, start, middle, stop = chunks[STEPS * (len(sizes) - 2 - i) :][: STEPS + 1]
         counts = n_fine, n_coarse, n_fine - n_coarse, links[i + 1] - links[i], stop - start
-        found.append(Extent(*counts, sum(sizes[1 : i + 1]), links[i], start))
+        found.append(Extent(*counts, middle - start, sum(sizes[1 : i + 1]), links[i], start))
     return found
 
 
@@ -280,6 +285,7 @@ class Window(PyTree):
     to_parent: jax.Array
     by_coarse: jax.Array
     chunks: Chunks
+    width: int = static()
 
     def tied(self, free: jax.Array) -> Self:
         """The level with these weights in P, each parent's eliminated, and U tied to P."""
@@ -300,18 +306,23 @@ class Window(PyTree):
         return by_link.at[where].set(values, mode="drop")
 
     def lift(self, a_bar: jax.Array, d_bar: jax.Array) -> tuple[jax.Array, jax.Array]:
-        """`lifting.lift`, by either route."""
+        """`lifting.lift`, by either route. Its gradient is for the weights alone."""
 
         def in_chunks(window: Window, a_bar: jax.Array, d_bar: jax.Array) -> tuple:
-            n_coarse = window.extent.n_coarse  # the details overwrite the padding of a
+            extent, chunks = window.extent, window.chunks
+            n_coarse = extent.n_coarse  # the details overwrite the padding of a
             x = jnp.pad(a_bar, ((0, len(d_bar)), (0, 0)))
             x = jax.lax.dynamic_update_slice_in_dim(x, d_bar, n_coarse, 0)
-            x = shear_span(window.chunks.shears, x, window.extent.n_chunks)
+            mirror = _table(chunks, None, -window.level.P.values)  # Pᵀ has the pattern of U
+            x = two_shears(
+                chunks.shears, mirror, x, n_coarse, extent.n_update_chunks, extent.n_chunks
+            )
             return x[: len(a_bar)], jax.lax.dynamic_slice_in_dim(x, n_coarse, len(d_bar))
 
         def by_level(window: Window, a_bar: jax.Array, d_bar: jax.Array) -> tuple:
             return jax.checkpoint(lifting.lift)(window.level, a_bar, d_bar)
 
+        a_bar, d_bar = jax.lax.stop_gradient((a_bar, d_bar))
         return platforms.choose(self, a_bar, d_bar, cpu=in_chunks, accelerator=by_level)
 
 
@@ -330,6 +341,7 @@ def window(t: Transform, extent: Extent, shape: Extent) -> Window:
         links(plan.to_parent - extent.first_link, fill=own),  # a parent's own link is not free
         links(plan.by_coarse, fill=own),
         Chunks(shears, predict_at, update_at),
+        plan.width,
     )
 
 
@@ -400,7 +412,7 @@ def _on_integrals(weights: Weights, ratio: jax.Array) -> tuple[jax.Array, jax.Ar
 
 def _shear(shears: Shears, x: jax.Array, inverse: bool, reversible: bool) -> jax.Array:
     if reversible:
-        return shear_span(shears, x, len(shears.rows), inverse)
+        return shear_reversibly(shears, x, inverse)
     return shear(shears, x, inverse=inverse)
 
 
@@ -420,10 +432,11 @@ def _place(plan: Plan, new: Weights) -> tuple:
     return weights, plan.checksums.at[1].set(checksum), *tables
 
 
-def _table(chunks: Chunks, predict: jax.Array, update: jax.Array) -> jax.Array:
+def _table(chunks: Chunks, predict: jax.Array | None, update: jax.Array) -> jax.Array:
     flat = chunks.shears.weights.ravel()
     for at, values in (chunks.predict_at, predict), (chunks.update_at, update):
-        flat = flat.at[at].set(values, mode="drop", unique_indices=True)
+        if values is not None:
+            flat = flat.at[at].set(values, mode="drop", unique_indices=True)
     return flat.reshape(chunks.shears.weights.shape)
 
 

@@ -14,7 +14,7 @@ import numpy as np
 from jgw._core.pytree import PyTree
 from jgw._core.sparse import IN_BOUNDS, Entries, best_width, cut, pieces, take
 
-__all__ = ["Shears", "lay_out", "shear", "shear_span"]
+__all__ = ["Shears", "lay_out", "shear", "shear_reversibly", "two_shears"]
 
 ALONE = 2**17  # terms in a chunk, up to which waking a second thread costs more than it saves
 
@@ -64,18 +64,34 @@ def shear(s: Shears, x: jax.Array, *, inverse: bool = False) -> jax.Array:
     return jax.lax.scan(step, _start(s, x), s, reverse=inverse)[0][0]
 
 
-@partial(jax.custom_vjp, nondiff_argnums=(3,))
-def shear_span(s: Shears, x: jax.Array, stop: Bound, inverse: bool = False) -> jax.Array:
-    """`shear` by the first ``stop`` chunks alone, a number that may be traced; for training.
+@partial(jax.custom_vjp, nondiff_argnums=(2,))
+def shear_reversibly(s: Shears, x: jax.Array, inverse: bool) -> jax.Array:
+    """`shear` for training, with no forward-mode derivative.
 
     The backward pass undoes each step instead of storing its input, so a gradient takes no more
-    memory than ``x`` and the weights. There is no forward-mode derivative.
+    memory than ``x`` and the weights.
     """
+    return shear(s, x, inverse=inverse)
 
+
+@jax.custom_vjp
+def two_shears(
+    s: Shears, mirror: jax.Array, x: jax.Array, n_upper: Bound, middle: Bound, stop: Bound
+) -> jax.Array:
+    """Two steps whose sizes may be traced, with a gradient in the weights alone.
+
+    The chunks before ``middle`` add to the first ``n_upper`` rows from the others, and those from
+    there to ``stop`` the other way. With the weights ``mirror``, the first step is the transpose of
+    the second. So the gradient undoes nothing, and scatters no more than the steps do.
+    """
+    return _span(s, x, stop)
+
+
+def _span(s: Shears, x: jax.Array, stop: Bound) -> jax.Array:
     def step(i: jax.Array, state: tuple) -> tuple:
-        return _step(_chunk(s, stop - 1 - i if inverse else i), state, inverse)
+        return _step(_chunk(s, i), state, False)
 
-    return jax.lax.fori_loop(0, stop, step, _start(s, x))[0] if len(s.rows) else x
+    return jax.lax.fori_loop(0, stop, step, _start(s, x))[0]
 
 
 def _start(s: Shears, x: jax.Array) -> tuple[jax.Array, jax.Array | None]:
@@ -98,34 +114,57 @@ def _step(chunk: Shears, state: tuple, inverse: bool) -> tuple:
 
 
 def _chunk(s: Shears, index: jax.Array) -> Shears:
-    return jax.tree.map(lambda a: jax.lax.dynamic_index_in_dim(a, index, 0, False), s)
+    return jax.tree.map(
+        lambda a: jax.lax.dynamic_index_in_dim(a, index, 0, False, allow_negative_indices=False), s
+    )
 
 
-def _span_forward(s: Shears, x: jax.Array, stop: Bound, inverse: bool) -> tuple:
-    y = shear_span(s, x, stop, inverse)
-    return y, (s, y, stop)
+def _slopes(chunk: Shears, at_rows: jax.Array, x: jax.Array) -> jax.Array:
+    """The gradient in a chunk's weights, from that at its rows and the ``x`` that it read."""
+    return jnp.einsum("pks,ps->pk", take(x, chunk.columns), at_rows).astype(chunk.weights.dtype)
 
 
-def _span_backward(inverse: bool, saved: tuple, cotangent: jax.Array) -> tuple:
-    s, y, stop = saved
+def _reversibly_forward(s: Shears, x: jax.Array, inverse: bool) -> tuple:
+    y = shear(s, x, inverse=inverse)
+    return y, (s, y)
 
-    def step(i: jax.Array, carry: tuple) -> tuple:
-        state, g, slopes = carry
-        index = i if inverse else stop - 1 - i
-        chunk = _chunk(s, index)
-        state, at_rows = (
-            _step(chunk, state, not inverse),
-            take(g, chunk.rows) * (-1 if inverse else 1),
-        )
+
+def _reversibly_backward(inverse: bool, saved: tuple, cotangent: jax.Array) -> tuple:
+    s, y = saved
+
+    def step(carry: tuple, chunk: Shears) -> tuple:
+        state, g = _step(chunk, carry[0], not inverse), carry[1]
+        at_rows = take(g, chunk.rows) * (-1 if inverse else 1)
         g = g.at[chunk.columns].add(chunk.weights[..., None] * at_rows[:, None], **IN_BOUNDS)
-        slope = jnp.einsum("pks,ps->pk", take(state[0], chunk.columns), at_rows).astype(
-            slopes.dtype
+        return (state, g), _slopes(chunk, at_rows, state[0])
+
+    slopes: jax.Array
+    (_, g), slopes = jax.lax.scan(step, (_start(s, y), cotangent), s, reverse=not inverse)
+    return s.replace(rows=None, columns=None, weights=slopes), g
+
+
+def _two_forward(
+    s: Shears, mirror: jax.Array, x: jax.Array, n_upper: Bound, middle: Bound, stop: Bound
+) -> tuple:
+    y = _span(s, x, stop)
+    read = jnp.where(jnp.arange(len(x))[:, None] < n_upper, y, x)
+    return y, (s, mirror, read, middle, stop)
+
+
+def _two_backward(saved: tuple, cotangent: jax.Array) -> tuple:
+    s, mirror, read, middle, stop = saved
+    g = _span(s.replace(weights=mirror), cotangent, middle)
+
+    def step(i: jax.Array, slopes: jax.Array) -> jax.Array:
+        chunk = _chunk(s, i)
+        slope = _slopes(chunk, take(g, chunk.rows), read)
+        return jax.lax.dynamic_update_index_in_dim(
+            slopes, slope, i, 0, allow_negative_indices=False
         )
-        return state, g, jax.lax.dynamic_update_index_in_dim(slopes, slope, index, 0)
 
-    carry = (_start(s, y), cotangent, jnp.zeros_like(s.weights))
-    _, g, slopes = jax.lax.fori_loop(0, stop, step, carry) if len(s.rows) else carry
-    return s.replace(rows=None, columns=None, weights=slopes), g, None
+    slopes = jax.lax.fori_loop(0, stop, step, jnp.zeros_like(s.weights))
+    return s.replace(rows=None, columns=None, weights=slopes), *[None] * 5
 
 
-shear_span.defvjp(_span_forward, _span_backward)
+shear_reversibly.defvjp(_reversibly_forward, _reversibly_backward)
+two_shears.defvjp(_two_forward, _two_backward)
