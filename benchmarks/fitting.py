@@ -1,6 +1,6 @@
 """Fitting wavelets: first and warm fits, and a sweep."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from functools import partial
 
 import jax
@@ -24,27 +24,33 @@ def rows(quick: bool) -> Iterator[Row]:
         return
     yield Row("fit", name, partial(fit, road), {})
     graph = inputs.knn(4_000)
+    yield Row("fit", "knn 4,000 × 32", partial(fit, graph, inputs.signals(graph, 32)), {})
     yield against_scipy(
         "knn 4,000 × 128", wavelets.prepare(graph, inputs.signals(graph, 128), method="paper")
     )
 
     graph, temps = jgw.datasets.us_temperature()
     yield Row("fit", "stations 144 × 182", partial(fit, graph, temps[:182]), {})
-    problem, ridges = wavelets.prepare(graph, temps[:182]), np.geomspace(1, 100, 8)
-    swept = jax.jit(jax.vmap(lambda problem, ridge: train(problem, ridge=ridge), (None, 0)))
+    yield from sweeps("stations 144 × 182", wavelets.prepare(graph, temps[:182]))
+    yield from sweeps(
+        "grid 36 × 16", wavelets.prepare(inputs.grid(36), inputs.signals(inputs.grid(36), 16))
+    )
 
-    def cold(function: object) -> object:
+
+def sweeps(name: str, problem: wavelets.Problem) -> Iterator[Row]:
+    def cold(function: Callable) -> object:
         jax.clear_caches()
         return function()
 
-    loop = {"our loop": partial(cold, lambda: [train(problem, ridge=ridge) for ridge in ridges])}
-    yield Row(
-        "train, 8 ridges, compiling",
-        "stations 144 × 182",
-        partial(cold, partial(swept, problem, ridges)),
-        loop,
-        "vmap",
-    )
+    def loop() -> list:
+        return [train(problem, ridge=ridge) for ridge in ridges]
+
+    ridges = np.geomspace(1, 100, 8)
+    swept = jax.jit(jax.vmap(lambda problem, ridge: train(problem, ridge=ridge), (None, 0)))
+    sweep = partial(swept, problem, ridges)
+    yield Row("train, 8 ridges", name, sweep, {"our loop": loop}, "vmap")
+    peers = {"our loop": partial(cold, loop)}
+    yield Row("train, 8 ridges, compiling", name, partial(cold, sweep), peers, "vmap")
 
 
 def against_scipy(name: str, problem: wavelets.Problem) -> Row:

@@ -1,12 +1,21 @@
 """How one row of the benchmark table is measured."""
 
+import os
+import re
 import threading
 import time
 from collections.abc import Callable, Iterator
+from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 from typing import Any, NamedTuple
 
 import jax
+import numpy as np
 import psutil
+
+BLOCKS = 32, 64, 128  # signals at a time: those that jgw chooses among
+OURS = re.compile(r"loop|^its ")  # peers that are jgw's own calls, whose first one compiles
+THREADS = ThreadPoolExecutor(os.cpu_count())
 
 
 class Row(NamedTuple):
@@ -20,9 +29,19 @@ class Row(NamedTuple):
 
 
 def modes(
-    operation: str, input: str, function: Any, model: Any, batch: Any, peers: dict
+    operation: str,
+    input: str,
+    function: Any,
+    model: Any,
+    batch: Any,
+    peers: dict,
+    gradients: dict | None = None,
 ) -> Iterator[Row]:
-    """``function(model, batch)`` in each way that users call it, beside the peers' forward pass."""
+    """``function(model, batch)`` in each way that users call it.
+
+    Its gradient, that of the sum of squares, stands beside the peers' ``gradients``. Where no peer
+    has one, it stands beside its own forward pass.
+    """
     batch = jax.device_put(batch)
     calls = {
         "eager": function,
@@ -30,8 +49,23 @@ def modes(
         "vmap": jax.jit(jax.vmap(function, (None, 0))),
         "grad": jax.jit(jax.grad(lambda m, x: (function(m, x) ** 2).sum(), argnums=1)),
     }
+    calls = {mode: partial(call, model, batch) for mode, call in calls.items()}
+    gradients = gradients or {"its forward pass": calls["jit"]}
     for mode, call in calls.items():
-        yield Row(operation, input, lambda call=call: call(model, batch), peers, mode)
+        yield Row(operation, input, call, gradients if mode == "grad" else peers, mode)
+
+
+def threaded(name: str, function: Callable, signals: np.ndarray) -> dict[str, Callable]:
+    """A peer on one thread, and on all cores in each size of block. The fastest will count."""
+
+    def in_blocks(size: int) -> np.ndarray:
+        parts = np.array_split(signals, -(-len(signals) // size))
+        return np.concatenate(list(THREADS.map(function, parts)))
+
+    sizes = {min(size, -(-len(signals) // os.cpu_count())) for size in BLOCKS} - {len(signals)}
+    return {name: partial(function, signals)} | {
+        f"{name}, threads, blocks of {size}": partial(in_blocks, size) for size in sorted(sizes)
+    }
 
 
 def measure(row: Row, peer_times: dict) -> dict[str, Any]:
@@ -40,7 +74,7 @@ def measure(row: Row, peer_times: dict) -> dict[str, Any]:
     first, peak = _with_peak(row.ours)
     for name, peer in row.peers.items():
         if peer not in peer_times:
-            peer_times[peer] = _best(peer, _once(peer), usable="loop" not in name)  # ours compile
+            peer_times[peer] = _best(peer, _once(peer), usable=not OURS.search(name))
     warm = _best(row.ours, first, usable=first > 30)
     name = min(row.peers, key=lambda name: peer_times[row.peers[name]], default="")
     peer = peer_times[row.peers[name]] if name else float("nan")

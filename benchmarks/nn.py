@@ -9,7 +9,7 @@ import pyamg
 
 import jgw
 from benchmarks import inputs
-from benchmarks.harness import Row, modes
+from benchmarks.harness import Row, modes, threaded
 from jgw import nn, spectral
 
 HAS_PEER = importlib.util.find_spec("torch_geometric") is not None
@@ -25,7 +25,9 @@ def rows(quick):
         yield from layers("grid", inputs.grid(coarse), both, batch, 32, 64, 25)
         yield from layers("grid", inputs.grid(fine), both, batch, 32, 32, 5)
         yield from layers("mesh", inputs.large_mesh(quick), both[1:], 1, 32, 32, 5)
-    yield from pooling(inputs.knn(100 if quick else 40_000))
+    yield from pooling(inputs.knn(100 if quick else 40_000), 64)
+    if not quick:
+        yield from pooling(inputs.grid(784), 3_200)
     yield from lifting(inputs.knn(100 if quick else 4_000), 4 if quick else 64)
     yield from regression(inputs.knn(36 if quick else 200), 8 if quick else 1_000)
     yield from training(inputs.grid(fine), 8 if quick else 500)
@@ -59,19 +61,32 @@ def their_pass(graph, x, n_out, n_weights):
     return lambda: torch.autograd.grad((layer(x, edges) ** 2).sum(), [x, *layer.parameters()])
 
 
-def pooling(graph):
+def pooling(graph, count):
     def build():
         return nn.hierarchy(graph, dense=False)
 
-    matrix, name = jgw.graph.laplacian(graph), f"knn {graph.n_vertices:,}"
+    matrix, name = jgw.graph.laplacian(graph), f"{graph.n_vertices:,}"
     peers = {"PyAMG": lambda: pyamg.ruge_stuben_solver(matrix, max_levels=3)}
     yield Row("hierarchy", name, build, peers)
-    step, x = build().poolings[0], inputs.signals(graph, 64)
-    means, name = step.restriction.to_scipy(), f"{name} × 64"
-    peers = {"SciPy": lambda: np.ascontiguousarray((means @ x.T).T)}
+    step, x = build().poolings[0], inputs.signals(graph, count)
+    means, name = step.restriction.to_scipy(), f"{name} × {count:,}"
+    spread = means.T.tocsr()
+
+    def mean(x):
+        return np.ascontiguousarray((means @ x.T).T)
+
+    def slope(x):
+        return np.ascontiguousarray((spread @ (2 * (means @ x.T))).T)
+
+    def maximum(x):
+        return np.maximum.reduceat(x[:, means.indices], means.indptr[:-1], axis=1)
+
+    peers = threaded("SciPy CSR", mean, x)
     yield from modes("mean_pool", name, nn.mean_pool, step, x, peers)
-    peers = {"NumPy": lambda: np.maximum.reduceat(x[:, means.indices], means.indptr[:-1], axis=1)}
-    yield from modes("max_pool", name, nn.max_pool, step, x, peers)
+    gradients = threaded("SciPy CSR and its transpose", slope, x)
+    *_, row = modes("mean_pool", name, nn.mean_pool, step, x, peers, gradients)
+    yield row._replace(mode="grad, SciPy")
+    yield from modes("max_pool", name, nn.max_pool, step, x, threaded("NumPy", maximum, x))
 
 
 def lifting(graph, n_signals):

@@ -1,6 +1,6 @@
 """Inpainting and its error bars, for each kind of mask."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from functools import partial
 
 import jax
@@ -10,7 +10,7 @@ import scipy.sparse.linalg
 
 import jgw
 from benchmarks import inputs
-from benchmarks.harness import Row, modes
+from benchmarks.harness import THREADS, Row, modes
 from jgw import wavelets
 from jgw.graph import Graph
 
@@ -37,7 +37,10 @@ def on_graph(name: str, graph: Graph, in_full: bool = False) -> Iterator[Row]:
     for kind, missing in masks.items():
         label, holed = f"{name} × {COUNT}, {kind}", jax.device_put(np.where(missing, np.nan, x))
         ours = partial(wavelets.inpaint, w, holed)
-        peers = {"SciPy harmonic CG": partial(harmonic, laplacian, x, missing)}
+        peers = {
+            f"SciPy harmonic CG{how}": partial(harmonic, each, laplacian, x, missing)
+            for how, each in (("", map), (", threads", THREADS.map))
+        }
         if in_full and kind == "30% missing":
             yield from modes("inpaint", label, wavelets.inpaint, w, holed, peers)
             yield from error_bars(label, w, holed)
@@ -62,10 +65,14 @@ def error_bars(label: str, w: wavelets.Wavelets, x: jax.Array) -> Iterator[Row]:
     yield Row("calibrate", label, lambda: wavelets.calibrate(w, whole), {})
 
 
-def harmonic(laplacian: scipy.sparse.csr_array, signals: np.ndarray, missing: np.ndarray) -> None:
-    for x, free in zip(signals, missing, strict=True):
+def harmonic(
+    each: Callable, laplacian: scipy.sparse.csr_array, signals: np.ndarray, missing: np.ndarray
+) -> None:
+    def solve(x: np.ndarray, free: np.ndarray) -> None:
         block = laplacian[free]
         scipy.sparse.linalg.cg(block[:, free], -block @ (x * ~free), rtol=1e-3, maxiter=500)
+
+    list(each(solve, signals, missing))
 
 
 def kriging(covariance: np.ndarray, signals: np.ndarray, missing: np.ndarray) -> None:

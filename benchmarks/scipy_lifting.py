@@ -14,9 +14,8 @@ class Level:
         self.n, self.parent = n, np.asarray(w.tree.parent[n:n_fine])
         family = np.concatenate([np.arange(n), self.parent])
         self.volume = np.bincount(family, volume)
-        self.mean = sp.csr_array(
-            (volume / self.volume[family], (family, np.arange(n_fine))), dtype=dtype
-        )
+        self.share = (volume / self.volume[family]).astype(dtype)[:, None]
+        self.mean = sp.csr_array((self.share[:, 0], (family, np.arange(n_fine))))
         balance = volume[n:] / volume[self.parent], (self.parent, np.arange(n_fine - n))
         self.balance = sp.csr_array(balance, (n, n_fine - n), dtype=dtype)
         links = slice(*np.searchsorted(w.links.detail, (n, n_fine)))
@@ -89,6 +88,22 @@ class Lifting:
             d -= update @ a
             a += predict @ d
         return np.ascontiguousarray(x.T)
+
+    def analysis_transposed(self, coeffs: np.ndarray) -> np.ndarray:
+        x = coeffs.T.copy()
+        for level in reversed(self.levels):
+            a, d = x[: level.n], x[level.n : level.n + len(level.parent)]
+            _, update, predict = level.transposed
+            a -= predict @ d
+            d += update @ a
+            a -= level.children @ d
+            d += level.share[level.n :] * a[level.parent]
+            a *= level.share[: level.n]
+        return np.ascontiguousarray(x[self.slot].T)
+
+    def gradient(self, operation: str, signals: np.ndarray) -> np.ndarray:
+        """Of the sum of squares of the analysis or the synthesis, by its transpose."""
+        return 2 * getattr(self, f"{operation}_transposed")(getattr(self, operation)(signals))
 
     def compress(self, signals: np.ndarray, k: int) -> np.ndarray:
         """The default `wavelets.compress`. Without a centre, it skips the work on one."""

@@ -10,10 +10,13 @@ import pygsp
 
 import jgw
 from benchmarks import inputs
-from benchmarks.harness import Row, modes
+from benchmarks.harness import Row, modes, threaded
+from benchmarks.scipy_filters import Polynomial
 from benchmarks.scipy_lifting import Lifting
 from jgw import wavelets
 from jgw.graph import Graph
+
+CSR = "SciPy CSR"
 
 
 def rows(quick: bool) -> Iterator[Row]:
@@ -21,6 +24,7 @@ def rows(quick: bool) -> Iterator[Row]:
         yield from in_full(f"knn {n:,}", inputs.knn(n), 16 if quick else 256)
     if not quick:
         yield from the_rest("mesh 4,000", inputs.mesh(4_000))
+        yield from in_brief("stations 144", jgw.datasets.us_temperature()[0])
         yield from in_brief("road 2,642", jgw.datasets.minnesota())
         for kind in (inputs.grid, inputs.shuffled, inputs.mesh, inputs.power_law):
             yield from in_brief(f"{kind.__name__} 40,000", kind(40_000))
@@ -38,8 +42,9 @@ def set_up(graph: Graph, count: int) -> tuple[wavelets.Wavelets, Lifting, np.nda
 
 def in_brief(name: str, graph: Graph) -> Iterator[Row]:
     w, peer, x = set_up(graph, 256)
-    ours = partial(wavelets.analysis, w, jax.device_put(x))
-    yield Row("analysis", f"{name} × 256", ours, {"SciPy CSR": partial(peer.analysis, x)})
+    for part in x, x[:1]:
+        ours = partial(wavelets.analysis, w, jax.device_put(part))
+        yield Row("analysis", f"{name} × {len(part)}", ours, threaded(CSR, peer.analysis, part))
 
 
 def in_full(name: str, graph: Graph, count: int) -> Iterator[Row]:
@@ -47,7 +52,11 @@ def in_full(name: str, graph: Graph, count: int) -> Iterator[Row]:
     label, on_device = f"{name} × {count}", jax.device_put(x)
     for operation in ("analysis", "synthesis"):
         ours, theirs = getattr(wavelets, operation), getattr(peer, operation)
-        yield from modes(operation, label, ours, w, on_device, {"SciPy CSR": partial(theirs, x)})
+        slope = partial(peer.gradient, operation)
+        expected = jax.grad(lambda x, ours=ours: (ours(w, x) ** 2).sum())(x[:2])
+        np.testing.assert_allclose(slope(x[:2]), expected, atol=1e-3 * abs(expected).max())
+        peers = threaded(CSR, theirs, x), threaded(f"{CSR} and its transpose", slope, x)
+        yield from modes(operation, label, ours, w, on_device, *peers)
         yield Row(
             operation,
             f"{name} × 1",
@@ -58,11 +67,10 @@ def in_full(name: str, graph: Graph, count: int) -> Iterator[Row]:
     network = pygsp.graphs.Graph(graph.adjacency.copy())
     network.estimate_lmax("bounds")
     bank = pygsp.filters.MexicanHat(network, Nf=6)
-    peers = {
-        "PyGSP 6 bands": lambda: [bank.filter(part.T).size for part in np.split(x, count // 16)]
-    }
-    for function in (wavelets.analysis, wavelets.synthesis):
-        yield Row(function.__name__, label, partial(function, w, on_device), peers, "eager, PyGSP")
+    columns = x[:16].T.astype(float)
+    peers = {"PyGSP, another job: 6 redundant bands in float64": partial(bank.filter, columns)}
+    ours = partial(wavelets.analysis, w, on_device[:16])
+    yield Row("analysis", f"{name} × 16", ours, peers, "eager, PyGSP")
 
     k = graph.n_vertices // 10
     errors = [
@@ -70,7 +78,7 @@ def in_full(name: str, graph: Graph, count: int) -> Iterator[Row]:
         for y in (peer.compress(x[:2], k), wavelets.compress(w, x[:2]))
     ]
     np.testing.assert_allclose(*errors, rtol=0.01)
-    peers = {"SciPy CSR, partition": partial(peer.compress, x, k)}
+    peers = threaded(CSR, partial(peer.compress, k=k), x)
     yield from modes("compress", label, wavelets.compress, w, on_device, peers)
 
     few, label = on_device[:16], f"{name} × 16"
@@ -79,22 +87,22 @@ def in_full(name: str, graph: Graph, count: int) -> Iterator[Row]:
         "compress, 8 keeps", label, lambda w, x, keep: wavelets.compress(w, x, keep), w, few, keeps
     )
     yield sweep("denoise, 8 sigmas", label, wavelets.denoise, w, few, keeps)
-    tikhonov = pygsp.filters.Filter(network, lambda value: 1 / (1 + value))
-    peers = {"PyGSP Tikhonov": partial(tikhonov.filter, x[:16].T)}
+    tikhonov = Polynomial(graph, lambda value: 1 / (1 + value))
+    peers = threaded("SciPy Tikhonov, which estimates no noise", tikhonov, x[:16])
     yield from modes("denoise", label, wavelets.denoise, w, few, peers)
 
 
 def the_rest(name: str, graph: Graph) -> Iterator[Row]:
     w, peer, x = set_up(graph, 256)
     label, on_device, compact = f"{name} × 256", jax.device_put(x), wavelets.encode(w, x)
-    round_trip = {"SciPy CSR round trip": lambda: peer.synthesis(peer.analysis(x))}
+    round_trip = threaded(f"{CSR} round trip", lambda x: peer.synthesis(peer.analysis(x)), x)
     yield Row("approximation", label, partial(wavelets.approximation, w, on_device, 4), round_trip)
     yield Row("encode", label, partial(wavelets.encode, w, on_device), {})
     yield Row(
         "decode",
         label,
         partial(wavelets.decode, w, compact),
-        {"SciPy CSR": partial(peer.synthesis, x)},
+        threaded(CSR, peer.synthesis, x),
     )
     yield Row("compress, refine=20", label, partial(wavelets.compress, w, on_device, refine=20), {})
     yield Row(

@@ -47,7 +47,7 @@ def test_shears_and_their_reversible_gradient(inverse, x64):
         step = rng.choice(written, 300), rng.choice(read, 300), 0.1 * rng.normal(size=300)
         dense += sp.coo_array((step[2], step[:2]), shape=(60, 60)) @ dense
         steps.append(step)
-    s, places, starts = shears.lay_out(steps)
+    s, places, _ = shears.lay_out(steps)
     dense, x = np.linalg.inv(dense) if inverse else dense, jnp.asarray(rng.normal(size=(60, 4)))
     assert_allclose(s.weights.ravel()[places[1]], steps[1][2])
     assert_allclose(shears.shear(s, x, inverse=inverse), dense @ x)

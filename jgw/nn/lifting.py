@@ -92,13 +92,13 @@ class _Predictor(PyTree):
     parent: jax.Array  # of each detail
     units: _Units
 
-    def __matmul__(self, a: jax.Array) -> jax.Array:
+    def onto(self, base: jax.Array, sign: int, a: jax.Array) -> jax.Array:
         def unit(gates: jax.Array, gains: jax.Array) -> jax.Array:
             G = self.P.replace(values=gates)
             row_sums = G @ jnp.ones_like(a, shape=(len(a), 1))
             return gains.astype(a.dtype)[:, None] * jax.nn.relu(G @ a - row_sums * a[self.parent])
 
-        return self.P @ a + jax.vmap(unit)(*self.units).sum(axis=0)
+        return self.P.onto(base + sign * jax.vmap(unit)(*self.units).sum(axis=0), sign, a)
 
 
 def _changed(w: Wavelets, change: Weights) -> Weights:

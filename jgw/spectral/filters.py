@@ -8,6 +8,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
+from jgw._core.blocks import anywhere
 from jgw._core.checks import is_traced, require_single
 from jgw._core.types import ArrayLike
 from jgw.spectral import polynomials
@@ -232,7 +233,8 @@ def _interval(
     """
     if domain.order is None:
         held = jax.lax.stop_gradient(domain.bound)
-        domain = domain.replace(bound=jnp.where(is_slope(sampled, slopes), held, domain.bound))
+        moves = anywhere(~is_slope(sampled, slopes))  # so that a sweep keeps one matrix
+        domain = domain.replace(bound=jnp.where(moves, domain.bound, held))
     return polynomials.stretched(domain), domain.values.at[0].set(0)
 
 

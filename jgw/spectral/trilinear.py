@@ -34,6 +34,7 @@ __all__ = ["merge", "split", "terms"]
 Operands = list[tuple[str, Arrays]]
 
 MOVING = ("c", "x", "y", "weights", "change")  # the rest are whole numbers, or change no value
+SERIES = {"c", "orders", "steep", "steep_order"}
 
 
 def split(a: sparse.Matrix, series: Series, x: jax.Array) -> jax.Array:
@@ -162,9 +163,28 @@ def _batch(args: tuple, axes: tuple, **params: Arrays) -> tuple[jax.Array, int]:
     def bind(values: dict[int, jax.Array]) -> jax.Array:
         return _primitive.bind(*(values.get(i, arg) for i, arg in enumerate(args)), **params)
 
-    # Signals join one batch. The members of a sweep take turns, each at its own order.
-    joined = {params["wanted"], *(params["roles"][i] for i in batched)} == {"x", "y"}
+    roles = {params["roles"][i] for i in batched}
+    if params["wanted"] == "y" and "c" in roles and roles <= SERIES:
+        return _as_bands(args, batched, **params)
+    # Signals join one batch. The members of any other sweep take turns, each at its own order.
+    joined = {params["wanted"], *roles} == {"x", "y"}
     return (bind(batched) if joined else jax.lax.map(bind, batched)), 0
+
+
+def _as_bands(
+    args: tuple, batched: dict[int, jax.Array], *, roles: tuple, wanted: str, n_terms: int
+) -> tuple[jax.Array, int]:
+    """A sweep over polynomials as one bank, which shares the recurrence up to the highest order."""
+    size = len(batched[roles.index("c")])
+
+    def joined(i: int, role: str) -> jax.Array:
+        if role in ("c", "steep"):
+            return jax.lax.collapse(batched.get(i, jax.lax.broadcast(args[i], [size])), 0, 2)
+        return batched[i].max(axis=0, initial=0) if i in batched else args[i]
+
+    out = _bind(((role, joined(i, role)) for i, role in enumerate(roles)), wanted, n_terms)
+    n_bands = batched[roles.index("c")].shape[1]
+    return out.reshape(*out.shape[:-2], size, n_bands, out.shape[-1]), out.ndim - 2
 
 
 _primitive = Primitive("chebyshev_form")

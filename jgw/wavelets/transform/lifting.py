@@ -27,9 +27,13 @@ class SegmentSum(PyTree):
     n_rows: int = static()
 
     def __matmul__(self, x: jax.Array) -> jax.Array:
+        return self.onto(jnp.zeros_like(x, shape=(self.n_rows, x.shape[1])), +1, x)
+
+    def onto(self, base: jax.Array, sign: int, x: jax.Array) -> jax.Array:
+        """``base ± self @ x``, with the segments summed in place: one launch on an accelerator."""
         chex.assert_equal_shape([self.rows, self.columns, self.values])
-        terms = self.values.astype(x.dtype)[:, None] * x[self.columns]
-        return jax.ops.segment_sum(terms, self.rows, self.n_rows, indices_are_sorted=True)
+        terms = sign * self.values.astype(x.dtype)[:, None] * x[self.columns]
+        return base.at[self.rows].add(terms, indices_are_sorted=True, mode="drop")
 
 
 class Level(NamedTuple):
@@ -52,15 +56,15 @@ def haar(level: Level, fine: jax.Array) -> tuple[jax.Array, jax.Array]:
 
 def lift(level: Level, a_bar: jax.Array, d_bar: jax.Array) -> tuple[jax.Array, jax.Array]:
     """The update and then the prediction of §2."""
-    a = a_bar + level.U @ d_bar
-    d = d_bar - level.P @ a
+    a = level.U.onto(a_bar, +1, d_bar)  # ā + U d̄
+    d = level.P.onto(d_bar, -1, a)  # d̄ − P a
     return a, d
 
 
 def unlift(level: Level, a: jax.Array, d: jax.Array) -> tuple[jax.Array, jax.Array]:
     """The inverse of `lift`, for any P and U."""
-    d_bar = d + level.P @ a
-    a_bar = a - level.U @ d_bar
+    d_bar = level.P.onto(d, +1, a)
+    a_bar = level.U.onto(a, -1, d_bar)
     return a_bar, d_bar
 
 
