@@ -1,23 +1,52 @@
-"""Compiling a later step's program while the earlier steps compile and run."""
+"""The few large programs of a fit, whose compilation is most of a first call."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 
+import jax
+import numpy as np
+
+from jgw._core import platforms
 from jgw._core.checks import is_traced
 from jgw._core.types import Arrays
 
-__all__ = ["ahead"]
+__all__ = ["Program"]
+
+SMALL = 2**20  # entries of the largest argument, up to which a CPU's kernels last microseconds
+# Such kernels lose by being split among threads or handed to a library, and gain nothing from
+# long optimisation. XLA passes over a name that it does not know.
+FOR_SMALL = {
+    "xla_disable_hlo_passes": "cpu-parallel-task-assigner,dot-library-rewriter,library-rewriter",
+    "xla_backend_optimization_level": 1,
+}
 
 
-@contextmanager
-def ahead(jitted: Arrays, *args: Arrays) -> Iterator[None]:
-    """During this context, compile ``jitted`` for arguments like these on another core.
+class Program:
+    """`jax.jit` of a function, with options for small work on a CPU, and able to compile early."""
 
-    JAX keeps the program for the call that follows. Tracing stays in this thread, whose settings
-    decide it. Under a transformation there is nothing to compile.
-    """
-    with ThreadPoolExecutor(1) as pool:
-        if not is_traced(args):
-            pool.submit(jitted.lower(*args).compile)
-        yield
+    def __init__(self, function: Callable, static_argnames: Sequence[str] = ()) -> None:
+        self.plain = jax.jit(function, static_argnames=static_argnames)
+        self.small = jax.jit(function, static_argnames=static_argnames, compiler_options=FOR_SMALL)
+
+    def __call__(self, *args: Arrays) -> Arrays:
+        return self._for(args)(*args)
+
+    @contextmanager
+    def ahead(self, *args: Arrays) -> Iterator[None]:
+        """During this context, compile for arguments like these on another core.
+
+        JAX keeps the program for the call that follows. Tracing stays in this thread, whose
+        settings decide it. Under a transformation there is nothing to compile.
+        """
+        with ThreadPoolExecutor(1) as pool:
+            if not is_traced(args):
+                pool.submit(self._for(args).lower(*args).compile)
+            yield
+
+    def _for(self, args: tuple) -> Arrays:
+        leaves = jax.tree.leaves(args)
+        # Only the outermost jit takes options, and inside one even a new array is traced.
+        outermost = not is_traced(args, jax.device_put(0))
+        on_cpu = outermost and "cpu" in map(platforms.holding, leaves)
+        return self.small if on_cpu and max(map(np.size, leaves)) <= SMALL else self.plain

@@ -22,6 +22,7 @@ import numpy as np
 from jax.sharding import Mesh
 
 from jgw._core import lbfgs, sharding
+from jgw._core.compiling import Program
 from jgw._core.types import Arrays, Scalar
 from jgw.wavelets.learning.whitening import whitened
 from jgw.wavelets.model import Wavelets
@@ -117,7 +118,7 @@ def _sparsity(window: Window, gain: jax.Array, smoothing: Scalar, blocks: tuple)
     return jax.lax.map(of_block, blocks).sum()
 
 
-@partial(jax.jit, static_argnames=("shape", "method", "mesh"))
+@partial(Program, static_argnames=("shape", "method", "mesh"))
 def _train_group(
     t: Transform,
     a: jax.Array,

@@ -17,7 +17,7 @@ import optax
 from jax.sharding import Mesh
 
 from jgw._core import sharding
-from jgw._core.compiling import ahead
+from jgw._core.compiling import Program
 from jgw._core.loops import repeat
 from jgw._core.selection import threshold
 from jgw._core.types import Scalar
@@ -111,7 +111,7 @@ def compiling(
 ) -> AbstractContextManager:
     """A context during which `train_jointly` compiles."""
     state = _start(w.weights)
-    return ahead(_round, key, w.transform, data, learning_rate, 0, state, np.int32(0), mesh)
+    return _round.ahead(key, w.transform, data, learning_rate, 0, state, np.int32(0), mesh)
 
 
 @jax.jit
@@ -119,7 +119,7 @@ def _start(weights: Weights) -> tuple:
     return sharding.alike((weights, _ADAM.init(weights), jnp.zeros(2, weights.predict.dtype)))
 
 
-@partial(jax.jit, static_argnames="mesh")
+@partial(Program, static_argnames=["mesh"])
 def _round(
     key: jax.Array,
     t: Transform,

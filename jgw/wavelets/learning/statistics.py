@@ -9,7 +9,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from jgw._core.compiling import ahead
+from jgw._core.compiling import Program
 from jgw._core.types import Scalar
 from jgw.wavelets.gaussian import operators
 from jgw.wavelets.gaussian.operators import dot
@@ -56,7 +56,7 @@ def with_statistics(w: Wavelets, data: TrainingSignals) -> Wavelets:
 
 def compiling(w: Wavelets, data: TrainingSignals) -> AbstractContextManager:
     """A context during which `with_statistics` compiles."""
-    return ahead(_from_scratch, *_unmeasured(w, data))
+    return _from_scratch.ahead(*_unmeasured(w, data))
 
 
 def with_norms(w: Wavelets) -> Wavelets:
@@ -179,7 +179,7 @@ def _unmeasured(w: Wavelets, data: TrainingSignals) -> tuple:
     return w, data.prior, data.centred, data.level
 
 
-@jax.jit
+@Program
 def _from_scratch(w: Wavelets, prior: jax.Array, signals: jax.Array, shift: Scalar) -> Statistics:
     w = with_norms(w)
     norm = w.statistics.atom_norm**2
