@@ -1,23 +1,24 @@
 """The lowest eigenpairs of a large sparse matrix, checked before they are returned."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import suppress
 from functools import partial
 
 import numpy as np
 import scipy.sparse as sp
-from scipy.linalg.blas import dgemv
 from scipy.sparse.csgraph import dijkstra
-from scipy.sparse.linalg import LinearOperator, cg, eigsh, splu
+from scipy.sparse.linalg import cg, splu
+
+from jgw.graph.krylov import Operator, project, top_vectors
 
 __all__ = ["lowest"]
-
-Operator = Callable[[np.ndarray], np.ndarray]
 
 SHIFT = 1e-14  # keeps the pivots clear of rounding; a multiple of I moves no eigenvector
 RESIDUAL = 1e-8  # the most that ``|a v - λ v|`` may be
 RESOLVED = 1e-6  # without an inverse, Lanczos cannot tell lower eigenvalues from one another
 MAX_FILLED = 20_000  # vertices whose factors fit in memory even if they are dense
+MANY = 24  # eigenvectors, from which blocks of 4 save more in products than they add in steps
+CLOSE = 1e-3  # of their size: a thousand times the gap at which Lanczos may take two values for one
 
 
 def lowest(a: sp.csr_array, known: np.ndarray, k: int) -> tuple[np.ndarray, np.ndarray]:
@@ -26,7 +27,7 @@ def lowest(a: sp.csr_array, known: np.ndarray, k: int) -> tuple[np.ndarray, np.n
     ``a`` is symmetric, and its other eigenvalues lie in [0, 2].
     """
     for operator, floor in _operators(a):
-        with suppress(RuntimeError):  # of ARPACK, SuperLU or the checks here: try the next
+        with suppress(RuntimeError):  # of SuperLU, Lanczos or the checks here: try the next
             values, vectors = _search(a, operator, known, k)
             if values[-1] > floor:
                 return values, vectors
@@ -41,28 +42,51 @@ def _search(
 ) -> tuple[np.ndarray, np.ndarray]:
     """Search the complement of what has been found until it holds nothing lower.
 
-    Lanczos can miss copies of a repeated eigenvalue, and blurs the vectors whose eigenvalues are
-    dwarfed by others. Those are left for the next round.
+    Lanczos can miss copies of an eigenvalue that fills its block, and blurs the vectors whose
+    eigenvalues are dwarfed by others. Those are left for the next round.
     """
-    rng, wanted = np.random.default_rng(0), k
+    rng, wanted, width = np.random.default_rng(0), k, 2 if k < MANY else 4
     values, vectors = np.zeros(0), known[:, :0]
+
+    def further(count: int, width: int, tolerance: Operator) -> np.ndarray:
+        start = rng.standard_normal((width, len(known))).T
+        return top_vectors(operator, np.hstack([known, vectors]), count, start, tolerance)
+
     for _ in range(2 * k + 2):  # each round but the last gains a vector
-        new = _top_vectors(operator, np.hstack([known, vectors]), wanted, 1e-9, rng)
-        image = a @ new
-        image -= known @ (known.T @ image)  # their own error is not held against the new ones
-        found = np.einsum("ij,ij->j", new, image)
-        sound = np.linalg.norm(image - new * found, axis=0) < RESIDUAL
-        if not sound.any():
+        new = further(wanted, width, _tolerance)
+        found, sound = _checked(a, known, new)
+        if len(sound) == k and not len(values) and not _crowded(found, width):
+            return found, new
+        if not len(sound):
             break
         values = np.concatenate([values, found[sound]])
         best = np.argsort(values)[:k]
         values, vectors = values[best], np.hstack([vectors, new[:, sound]])[:, best]
         if len(values) == k:
-            following = _top_vectors(operator, np.hstack([known, vectors]), 1, 1e-4, rng)[:, 0]
-            if following @ (a @ following) >= values[-1] * (1 - 1e-8) - np.finfo(float).eps:
+            following = _checked(a, known, further(1, 1, lambda top: np.full_like(top, 1e-4)))[0]
+            if following[0] >= values[-1] * (1 - 1e-8) - np.finfo(float).eps:
                 return values, vectors
         wanted = max(1, k // 4, k - len(values))
     raise RuntimeError("Lanczos stalled.")
+
+
+def _tolerance(top: np.ndarray) -> np.ndarray:
+    """The relative residuals of any of the `_operators` that keep those of ``a`` within bounds."""
+    return np.minimum(1e-6, RESIDUAL / 5 * top)
+
+
+def _checked(a: sp.csr_array, known: np.ndarray, new: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The Rayleigh quotients of ``new``, and the positions of those that are eigenvalues."""
+    image = project(a @ new, known)[0]  # their own error is not held against the new ones
+    values = np.einsum("ij,ij->j", new, image)
+    image -= new * values
+    return values, np.flatnonzero(np.einsum("ij,ij->j", image, image) < RESIDUAL**2)
+
+
+def _crowded(values: np.ndarray, width: int) -> bool:
+    """Whether ``width`` of the ascending ``values`` may be copies of one."""
+    ends = values[width - 1 :]
+    return bool((ends - values[: len(ends)] < CLOSE * ends + RESOLVED).any())
 
 
 def _operators(a: sp.csr_array) -> Iterator[tuple[Operator, float]]:
@@ -82,31 +106,12 @@ def _operators(a: sp.csr_array) -> Iterator[tuple[Operator, float]]:
         if n > MAX_FILLED:
             return
     options = {"SymmetricMode": True}
-    factors = splu(shifted, "MMD_AT_PLUS_A", diag_pivot_thresh=0, relax=1, options=options)
-    yield partial(factors.solve, trans="T"), -np.inf  # the same for a symmetric matrix, and quicker
+    factors = splu(shifted, "MMD_AT_PLUS_A", 0, relax=1, panel_size=4, options=options)
+    yield factors.solve, -np.inf
 
 
-def _iterate(a: sp.csc_array, jacobi: sp.dia_array, x: np.ndarray) -> np.ndarray:
-    solution, failed = cg(a, x, rtol=1e-10, maxiter=5000, M=jacobi)
-    if failed:
+def _iterate(a: sp.csc_array, jacobi: sp.dia_array, block: np.ndarray) -> np.ndarray:
+    solutions, failed = zip(*(cg(a, x, rtol=1e-10, maxiter=5000, M=jacobi) for x in block.T), strict=True)
+    if any(failed):
         raise RuntimeError("conjugate gradients did not converge.")
-    return solution
-
-
-def _top_vectors(
-    operator: Operator,
-    basis: np.ndarray,
-    k: int,
-    tol: float,
-    rng: np.random.Generator,
-) -> np.ndarray:
-    """The top ``k`` eigenvectors of ``operator`` on the complement of an orthonormal ``basis``."""
-    n, basis = len(basis), np.asfortranarray(basis)
-
-    def project(x: np.ndarray) -> np.ndarray:
-        # By ARPACK's own BLAS: the threads of NumPy's copy would spin against its threads.
-        return dgemv(-1, basis, dgemv(1, basis, x, trans=1), 1, x) if basis.size else x
-
-    deflated = LinearOperator((n, n), lambda x: project(operator(project(x))), dtype=float)
-    start = project(rng.standard_normal(n))
-    return eigsh(deflated, k, which="LA", v0=start, tol=tol, ncv=2 * k + 10, maxiter=2000)[1]
+    return np.transpose(solutions)
