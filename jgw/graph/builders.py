@@ -54,14 +54,16 @@ def from_adjacency(
     array([2., 3., 1.])
     """
     one_of(symmetrize, "symmetrize", [None, *SYMMETRIZE])
-    matrix, names = tables.square(adjacency, read_labels(labels), "adjacency")
+    labels = read_labels(labels)
+    matrix, names = tables.square(adjacency, labels, "adjacency")
     matrix = matrix if sp.issparse(matrix) else real(matrix, "adjacency")
     shape = matrix.shape
     if len(shape) != 2 or not 0 < shape[0] == shape[1]:
         raise ValueError(f"adjacency has shape {shape}, but must be square and not empty.")
     if matrix.dtype.kind not in "biuf":
         raise TypeError(f"adjacency has dtype {matrix.dtype}, but must hold real numbers.")
-    labels = read_labels(names, shape[0])
+    if labels is None or names is not labels or len(labels) != shape[0]:
+        labels = read_labels(names, shape[0])
     entries = sp.coo_array(matrix if sp.issparse(matrix) else matrix.astype(float))
     w = to_matrix(*checked_entries(entries.row, entries.col, entries.data, labels), shape[0])
     return with_vertex_data(symmetric(w, symmetrize, labels), vertex_weights, labels, coords)
@@ -135,11 +137,18 @@ def from_networkx(
     one_of(repeats, "repeats", [None, *REPEATS])
     labels = tuple(network)
     position = positions(labels, "network")
-    triples = [(position[u], position[v], d.get(weight, 1)) for u, v, d in network.edges(data=True)]
-    rows, columns, weights = real(triples, "weight").reshape(-1, 3).T
-    w = merge_repeats(rows.astype(int), columns.astype(int), weights, len(labels), repeats, labels)
-    named = weight in (None, "weight") or any(weight in d for *_, d in network.edges(data=True))
-    if triples and not named:
+    rows, columns, attributes = [], [], []
+    for u, v, data in network.edges(data=True):
+        rows.append(position[u])
+        columns.append(position[v])
+        attributes.append(data)
+    weights = real([data.get(weight, 1) for data in attributes], "weight")
+    if weights.ndim != 1:
+        raise ValueError(f"weight is {weight!r}, but that attribute holds more than one number.")
+    w = merge_repeats(
+        np.array(rows, int), np.array(columns, int), weights, len(labels), repeats, labels
+    )
+    if attributes and weight not in (None, "weight") and not any(weight in d for d in attributes):
         raise ValueError(f"weight is {weight!r}, but no edge has an attribute of that name.")
     if coords is None and all(np.ndim(pos) == 1 for _, pos in network.nodes(data="pos")):
         coords = dict(network.nodes(data="pos"))

@@ -1,6 +1,6 @@
 """The search for nearest neighbours under each metric, and the weights of their edges."""
 
-from typing import TYPE_CHECKING
+from collections.abc import Callable
 
 import numpy as np
 import scipy.sparse as sp
@@ -8,27 +8,32 @@ import scipy.sparse as sp
 from jgw._core.checks import first, one_of, whole
 from jgw.graph.core import Kernel
 
-if TYPE_CHECKING:
-    from sklearn.neighbors import NearestNeighbors
-
 __all__ = ["GLOBE", "METRICS", "join", "join_new", "neighbor_matrix"]
 
 METRICS = ("euclidean", "manhattan", "cosine", "correlation")
 GLOBE = "great_circle"  # the metric of longitudes and latitudes
 FAINTEST = 1e-12  # of the Gaussian weights, so that an outlier keeps its edges
 TIE = 1e-9  # of a radius: a new point that is no nearer than this displaces no neighbour
+FARTHEST = 1e150  # of the coordinates, so that sums of their squares stay finite
+MAX_TREE = 15  # dimensions, beyond which a k-d tree prunes too little to beat comparing every pair
+BATCH = 2**16  # points asked about at once, which bounds the memory that the answers take
+MIN_THREADED = 2000  # points asked about at once, for which threads are worth starting
+
+# From points and k to the distances and positions of their k nearest, each (n_points, k).
+Search = Callable[[np.ndarray, int], tuple[np.ndarray, np.ndarray]]
 
 
 def join(points: np.ndarray, k: int, metric: str, weights: str) -> tuple[sp.csr_array, Kernel]:
-    """The weights from each point to its ``k`` nearest others, and the rule that gave them."""
+    """The adjacency that joins each point and its ``k`` nearest others, and the rule behind it."""
     one_of(weights, "weights", ["gaussian", "diffusion", "binary"])
     n = len(points)
     k = whole(k, "k", 1, n - 1, hint=f"each of {n} points has only so many others")
-    placed = _placed(points, metric)
-    distance, neighbor = _nearest(_search(placed - placed.mean(0), metric), None, k, metric)
+    distance, neighbor = _nearest_others(_placed(points, metric), k, metric)
     bandwidth = float(distance.mean() or 1)
     w = neighbor_matrix(neighbor, _weigh(distance, bandwidth, weights))
-    density = w.maximum(w.T).sum(axis=1)
+    w.sort_indices()
+    w = w.maximum(w.T)
+    density = w.sum(axis=1)
     kernel = Kernel(k, metric, weights, bandwidth, distance[:, -1].copy(), density, None)
     return _normalized(w, density, kernel), kernel
 
@@ -40,7 +45,7 @@ def join_new(kernel: Kernel, points: np.ndarray, new: np.ndarray) -> sp.csr_arra
         return sp.csr_array(shape)
     points, new = _placed(points, metric), _placed(new, metric)
     points, new = points - points.mean(0), new - points.mean(0)
-    distance, neighbor = _nearest(_search(points, metric), new, min(kernel.k, len(points)), metric)
+    distance, neighbor = _search(points, metric)[0](new, min(kernel.k, len(points)))
     w = neighbor_matrix(neighbor, _weigh(distance, kernel.bandwidth, kernel.weights), len(points))
     rows, columns, distance = _within(new, points, (1 - TIE) * kernel.radius, metric)
     values = _weigh(distance, kernel.bandwidth, kernel.weights)
@@ -51,7 +56,8 @@ def join_new(kernel: Kernel, points: np.ndarray, new: np.ndarray) -> sp.csr_arra
 def neighbor_matrix(neighbor: np.ndarray, values: np.ndarray, width: int = 0) -> sp.csr_array:
     """The matrix, by default square, with ``values[i]`` in row ``i``, columns ``neighbor[i]``."""
     n, k = neighbor.shape
-    entries = (values.flatten(), neighbor.flatten(), k * np.arange(n + 1))
+    starts = np.arange(0, n * k + 1, k, dtype=sp.get_index_dtype(maxval=n * k))
+    entries = (values.flatten(), neighbor.flatten(), starts)
     return sp.csr_array(entries, shape=(n, width or n))
 
 
@@ -63,6 +69,11 @@ def _placed(points: np.ndarray, metric: str) -> np.ndarray:
         lon, lat = np.radians(points).T
         return np.column_stack([np.cos(lat) * np.cos(lon), np.cos(lat) * np.sin(lon), np.sin(lat)])
     if metric not in ("cosine", "correlation"):
+        if (i := first(abs(points) > FARTHEST)) is not None:
+            raise ValueError(
+                f"point {i // points.shape[1]} has the coordinate {points.flat[i]:g}, too large to "
+                "measure distances from; drop it, or divide all points by one number."
+            )
         return points
     size = abs(points).max(axis=1) if metric == "cosine" else np.ptp(points, axis=1)
     if (i := first(size == 0)) is not None:
@@ -76,18 +87,36 @@ def _placed(points: np.ndarray, metric: str) -> np.ndarray:
     return points / np.linalg.norm(points, axis=1, keepdims=True)
 
 
-def _search(points: np.ndarray, metric: str) -> "NearestNeighbors":
-    from sklearn.neighbors import NearestNeighbors
+def _search(points: np.ndarray, metric: str) -> tuple[Search, np.ndarray]:
+    """The search among ``points``, and an order of them in which it stays within the cache."""
+    p = 1 if metric == "manhattan" else 2
+    if points.shape[1] > MAX_TREE:
+        from sklearn.neighbors import NearestNeighbors
 
-    return NearestNeighbors(p=1 if metric == "manhattan" else 2, n_jobs=-1).fit(points)
+        return NearestNeighbors(p=p, n_jobs=-1).fit(points).kneighbors, np.arange(len(points))
+    from scipy.spatial import KDTree
+
+    tree = KDTree(points, 16, balanced_tree=False)
+
+    def search(asking: np.ndarray, k: int) -> tuple[np.ndarray, np.ndarray]:
+        workers = -1 if len(asking) >= MIN_THREADED else 1
+        distance, neighbor = tree.query(asking, range(1, k + 1), p=p, workers=workers)
+        return 2 * np.arcsin(np.minimum(distance / 2, 1)) if metric == GLOBE else distance, neighbor
+
+    return search, tree.indices
 
 
-def _nearest(
-    search: "NearestNeighbors", points: np.ndarray | None, k: int, metric: str
-) -> tuple[np.ndarray, np.ndarray]:
-    """Distances to, and positions of, the ``k`` nearest; without ``points``, among its own."""
-    distance, neighbor = search.kneighbors(points, k)
-    return 2 * np.arcsin(np.minimum(distance / 2, 1)) if metric == GLOBE else distance, neighbor
+def _nearest_others(points: np.ndarray, k: int, metric: str) -> tuple[np.ndarray, np.ndarray]:
+    """Distances to, and positions of, each point's ``k`` nearest besides itself."""
+    points = points - points.mean(0)
+    search, order = _search(points, metric)
+    distance, neighbor = np.empty((len(points), k)), np.empty((len(points), k), np.int32)
+    for part in np.split(order, range(BATCH, len(order), BATCH)):
+        lengths, found = search(points[part], k + 1)
+        other = found != part[:, None]
+        other[other.all(axis=1), -1] = False  # its own copies have crowded a point out
+        distance[part], neighbor[part] = lengths[other].reshape(-1, k), found[other].reshape(-1, k)
+    return distance, neighbor
 
 
 def _within(
@@ -97,10 +126,10 @@ def _within(
 
     An old point asks for more of its nearest until one of them lies outside.
     """
-    search, asking, k, found = _search(new, metric), np.arange(len(points)), 1, []
+    search, asking, k, found = _search(new, metric)[0], np.arange(len(points)), 1, []
     while len(asking):
         k = min(8 * k, len(new))
-        distance, neighbor = _nearest(search, points[asking], k, metric)
+        distance, neighbor = search(points[asking], k)
         inside = distance < radius[asking, None]
         again = inside[:, -1] & (k < len(new))
         i, j = np.nonzero(inside & ~again[:, None])
@@ -118,4 +147,5 @@ def _normalized(w: sp.csr_array, density: np.ndarray, kernel: Kernel) -> sp.csr_
     """``w``, which ``"diffusion"`` divides by the ``density`` of its rows and of the vertices."""
     if kernel.weights != "diffusion":
         return w
-    return sp.diags_array(1 / density) @ w @ sp.diags_array(1 / kernel.density)
+    product = np.repeat(density, np.diff(w.indptr)) * kernel.density[w.indices]
+    return sp.csr_array((w.data / product, w.indices, w.indptr), w.shape)

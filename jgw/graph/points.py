@@ -11,10 +11,9 @@ from jgw._core.arrays import real
 from jgw._core.checks import one_of
 from jgw._core.labels import locate
 from jgw._core.types import Arrays, Data, Labels
-from jgw.graph.builders import from_adjacency
 from jgw.graph.core import Graph, require_graph
 from jgw.graph.neighbors import GLOBE, METRICS, join, join_new
-from jgw.graph.reading import read_labels
+from jgw.graph.reading import read_labels, with_vertex_data
 
 __all__ = ["affinities", "from_latlon", "from_points"]
 
@@ -53,9 +52,7 @@ def from_points(
     if coords.ndim != 2:
         raise ValueError(f"points has shape {coords.shape}, but must be (n_points, n_dimensions).")
     w, kernel = join(coords, k, metric, weights)
-    graph = from_adjacency(
-        w, symmetrize="max", vertex_weights=vertex_weights, labels=labels, coords=coords
-    )
+    graph = with_vertex_data(w, vertex_weights, read_labels(labels, len(coords)), coords)
     return replace(graph, kernel=kernel._replace(columns=tables.value_columns(points)))
 
 
@@ -75,9 +72,7 @@ def from_latlon(
     keys, coords = _places(lat, lon)
     order, labels = _order(keys, labels)
     w, kernel = join(coords[order], k, GLOBE, weights)
-    graph = from_adjacency(
-        w, symmetrize="max", vertex_weights=vertex_weights, labels=labels, coords=coords[order]
-    )
+    graph = with_vertex_data(w, vertex_weights, read_labels(labels, len(coords)), coords[order])
     return replace(graph, geographic=True, kernel=kernel)
 
 

@@ -12,9 +12,9 @@ from jgw._core.types import Data, Labels
 from jgw.graph.core import Graph
 
 SYMMETRIZE = {
-    "max": lambda w: w.maximum(w.T),
-    "mean": lambda w: (w + w.T) / 2,
-    "sum": lambda w: w + w.T,
+    "max": lambda w, reverse: w.maximum(reverse),
+    "mean": lambda w, reverse: (w + reverse) / 2,
+    "sum": lambda w, reverse: w + reverse,
 }
 REPEATS = {"max": np.maximum, "min": np.minimum, "sum": np.add, "mean": np.add}
 
@@ -86,8 +86,9 @@ def checked_entries(
     rows: np.ndarray, columns: np.ndarray, weights: np.ndarray, labels: tuple | None
 ) -> Entries:
     """The entries off the diagonal, which must be finite and not negative."""
-    off = rows != columns
-    rows, columns, weights = rows[off], columns[off], weights[off].astype(float)
+    if not (off := rows != columns).all():
+        rows, columns, weights = rows[off], columns[off], weights[off]
+    weights = weights.astype(float, copy=False)
     if (e := first(~np.isfinite(weights) | (weights < 0))) is not None:
         raise ValueError(
             f"edge {_edge(rows[e], columns[e], labels)} has weight {weights[e]}, but weights "
@@ -97,7 +98,7 @@ def checked_entries(
 
 
 def to_matrix(rows: np.ndarray, columns: np.ndarray, weights: np.ndarray, n: int) -> sp.csr_array:
-    w = sp.csr_array((weights, (rows.astype(np.int32), columns.astype(np.int32))), shape=(n, n))
+    w = sp.csr_array((weights, (np.asarray(rows, np.int32), np.asarray(columns, np.int32))), (n, n))
     w.eliminate_zeros()
     return w
 
@@ -129,8 +130,12 @@ def merge_repeats(
 
 
 def symmetric(w: sp.csr_array, rule: str | None, labels: tuple | None) -> sp.csr_array:
+    """``w``, whose indices are sorted, with its two directions combined by ``rule``."""
+    reverse = w.T.tocsr()
     if rule is None:
-        gap = abs(w - w.T).tocoo()
+        if np.array_equal(w.indices, reverse.indices) and np.array_equal(w.data, reverse.data):
+            return w
+        gap = abs(w - reverse).tocoo()
         top = w.max(axis=1).toarray().ravel()
         if (e := first(gap.data > 1e-6 * np.minimum(top[gap.row], top[gap.col]))) is not None:
             i, j = gap.row[e], gap.col[e]
@@ -138,7 +143,7 @@ def symmetric(w: sp.csr_array, rule: str | None, labels: tuple | None) -> sp.csr
                 f"the graph is directed: edge {_edge(i, j, labels)} weighs {w[i, j]} but its "
                 f"reverse {w[j, i]}; pass symmetrize= as one of {list(SYMMETRIZE)}."
             )
-    return SYMMETRIZE[rule or "max"](w)
+    return SYMMETRIZE[rule or "max"](w, reverse)
 
 
 def with_vertex_data(
