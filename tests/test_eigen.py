@@ -100,6 +100,8 @@ def test_values_have_no_vertex_order(kind):
 
 
 def test_a_solver_that_fails_says_so(monkeypatch):
-    monkeypatch.setattr(lanczos, "_operators", lambda a: [(lambda x: np.arange(700)[:, None] * x, 0)])
+    monkeypatch.setattr(
+        lanczos, "_operators", lambda a: [(lambda x: np.arange(700)[:, None] * x, 0)]
+    )
     with pytest.raises(RuntimeError, match="did not converge"):
         eigenpairs(path(700), 3)

@@ -43,11 +43,13 @@ def amg(graph: Graph, rng: np.random.Generator, *, beta: float = 0.05) -> Coarse
     """
     w = graph.adjacency
     seeds = _seeds(graph, rng, scalar(beta, "beta", 0, 0.99))
-    own, other = sp.diags_array(1.0 * seeds), sp.diags_array(1.0 * ~seeds)
-    projection = _unit_rows(_strongest(sp.csr_array(own + other @ w)[:, seeds], MAX_SEEDS))
-    coarse = from_adjacency(projection.T @ w @ projection, symmetrize="max").adjacency
-    coarse = from_adjacency(_strongest(coarse, MAX_LINKS), symmetrize="max")
-    return Coarsening(coarse, np.flatnonzero(seeds), _unit_rows(projection.T))
+    own = sp.eye_array(len(seeds), format="csr")[:, seeds]
+    projection = _unit_rows(_strongest(own + _scaled(w[:, seeds], ~seeds), MAX_SEEDS))
+    gather = projection.T.tocsr()
+    coarse = from_adjacency(gather @ w @ projection, symmetrize="max")
+    if (strongest := _strongest(coarse.adjacency, MAX_LINKS)) is not coarse.adjacency:
+        coarse = from_adjacency(strongest, symmetrize="max")
+    return Coarsening(coarse, np.flatnonzero(seeds), _unit_rows(gather))
 
 
 def kron(graph: Graph) -> Coarsening:
@@ -86,8 +88,9 @@ def _seeds(graph: Graph, rng: np.random.Generator, beta: float) -> np.ndarray:
     # A hub would take over several neighbours. Were those seeds instead, a star would not shrink.
     hub = graph.adjacency @ (1 / positive_degrees(graph)) > 3
     turn = rng.permutation(graph.n_vertices) - graph.n_vertices * hub
-    w = graph.adjacency.tocoo()
-    earlier = sp.csr_array((w.data * (turn[w.col] < turn[w.row]), w.coords), w.shape)
+    w = graph.adjacency
+    before = turn[w.indices] < np.repeat(turn, np.diff(w.indptr))
+    earlier = _with_data(w, w.data * before)
     limit = beta * graph.degrees
     seeds, undecided = np.zeros(graph.n_vertices, bool), np.ones(graph.n_vertices, bool)
     while undecided.any():
@@ -97,12 +100,28 @@ def _seeds(graph: Graph, rng: np.random.Generator, beta: float) -> np.ndarray:
 
 
 def _strongest(matrix: sp.csr_array, count: int) -> sp.csr_array:
-    """The ``count`` largest entries of each row."""
-    entries = matrix.tocoo()
-    order = np.lexsort((-entries.data, entries.row))
-    keep = order[np.arange(len(order)) - matrix.indptr[entries.row] < count]
-    return sp.csr_array((entries.data[keep], (entries.row[keep], entries.col[keep])), matrix.shape)
+    """The ``count`` largest entries of each row; ``matrix`` itself if no row has more."""
+    lengths = np.diff(matrix.indptr)
+    if lengths.max() <= count:
+        return matrix
+    long = np.flatnonzero(np.repeat(lengths > count, lengths))
+    rows = np.repeat(np.arange(len(lengths)), lengths)[long]
+    order = long[np.lexsort((-matrix.data[long], rows))]
+    data = matrix.data.copy()
+    data[order[long - matrix.indptr[rows] >= count]] = 0
+    return _with_data(matrix, data)
 
 
-def _unit_rows(matrix: sp.sparray) -> sp.csr_array:
-    return sp.csr_array(sp.diags_array(1 / matrix.sum(axis=1)) @ matrix)
+def _unit_rows(matrix: sp.csr_array) -> sp.csr_array:
+    return _scaled(matrix, 1 / matrix.sum(axis=1))
+
+
+def _scaled(matrix: sp.csr_array, by_row: np.ndarray) -> sp.csr_array:
+    return _with_data(matrix, matrix.data * np.repeat(by_row, np.diff(matrix.indptr)))
+
+
+def _with_data(matrix: sp.csr_array, data: np.ndarray) -> sp.csr_array:
+    """A matrix with other values at the same places, of which the zeros are dropped."""
+    changed = sp.csr_array((data, matrix.indices.copy(), matrix.indptr.copy()), matrix.shape)
+    changed.eliminate_zeros()
+    return changed

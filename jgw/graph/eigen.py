@@ -3,6 +3,7 @@
 import numpy as np
 import scipy.linalg
 import scipy.sparse as sp
+from scipy.linalg.blas import dger
 
 from jgw._core.checks import one_of, whole
 from jgw.graph.core import Graph, components, require_graph, split
@@ -83,9 +84,9 @@ def _solve_connected(a: sp.csr_array, null: np.ndarray, k: int) -> tuple[np.ndar
     unit = a.diagonal().max()  # all eigenvalues lie in [0, 2 * unit]
     a = a / unit
     if n <= max(500, 12 * k):
-        shifted = a.toarray() + 3 * np.outer(null, null)
-        subset = (0, k - 1) if 4 * k < n else None
-        values, vectors = scipy.linalg.eigh(shifted, subset_by_index=subset, overwrite_a=True)
+        shifted = dger(3, null, null, a=a.toarray(order="F"), overwrite_a=True)
+        how = {"subset_by_index": (0, k - 1)} if 4 * k < n else {"driver": "evd"}
+        values, vectors = scipy.linalg.eigh(shifted, overwrite_a=True, **how)
         values, vectors = values[:k], vectors[:, :k]
     else:
         values, vectors = lowest(a, null[:, None], k)

@@ -111,7 +111,9 @@ def _operators(a: sp.csr_array) -> Iterator[tuple[Operator, float]]:
 
 
 def _iterate(a: sp.csc_array, jacobi: sp.dia_array, block: np.ndarray) -> np.ndarray:
-    solutions, failed = zip(*(cg(a, x, rtol=1e-10, maxiter=5000, M=jacobi) for x in block.T), strict=True)
+    solutions, failed = zip(
+        *(cg(a, x, rtol=1e-10, maxiter=5000, M=jacobi) for x in block.T), strict=True
+    )
     if any(failed):
         raise RuntimeError("conjugate gradients did not converge.")
     return np.transpose(solutions)

@@ -24,13 +24,23 @@ def laplacian(graph: Graph, kind: str = "combinatorial") -> sp.csr_array:
     """
     require_graph(graph)
     one_of(kind, "kind", KINDS)
-    matrix = sp.diags_array(graph.degrees) - graph.adjacency
+    matrix = with_zeros(graph, kind)
+    matrix.eliminate_zeros()
+    return matrix
+
+
+def with_zeros(graph: Graph, kind: str) -> sp.csr_array:
+    """`laplacian`, with an entry stored for every vertex and edge, even where it is zero."""
+    matrix = sp.eye_array(graph.n_vertices, format="csr") - graph.adjacency
+    matrix.sort_indices()
+    matrix.data[matrix.data > 0] = graph.degrees
     if kind == "normalized":
-        scale = sp.diags_array(positive_degrees(graph) ** -0.5)
-        matrix = scale @ matrix @ scale
+        scale = positive_degrees(graph) ** -0.5
+        matrix.data *= np.repeat(scale, np.diff(matrix.indptr))
+        matrix.data *= scale[matrix.indices]
     elif kind == "random_walk":
-        matrix = sp.diags_array(1 / positive_degrees(graph)) @ matrix
-    return sp.csr_array(matrix)
+        matrix.data /= np.repeat(positive_degrees(graph), np.diff(matrix.indptr))
+    return matrix
 
 
 def positive_degrees(graph: Graph) -> np.ndarray:

@@ -6,7 +6,7 @@ import numpy as np
 
 from jgw._core.loops import repeat
 from jgw._core.types import Arrays
-from jgw.graph import Graph, laplacian
+from jgw.graph import Graph
 
 __all__ = ["NORMALIZED_BOUND", "collatz_wielandt", "upper_bound"]
 
@@ -19,9 +19,10 @@ def upper_bound(graph: Graph, kind: str) -> np.ndarray:
     """The bound for a graph on the host."""
     if kind != "combinatorial" or graph.n_edges == 0:
         return np.array(NORMALIZED_BOUND)
-    unit = graph.degrees.max()
-    signless = abs(laplacian(graph)) / unit
-    return np.array(unit * collatz_wielandt(signless.dot, np.ones(graph.n_vertices)))
+    degrees = graph.degrees
+    unit = degrees.max()
+    w, diagonal = graph.adjacency / unit, degrees / unit
+    return np.array(unit * collatz_wielandt(lambda v: w @ v + diagonal * v, np.ones(len(degrees))))
 
 
 def collatz_wielandt(signless: Callable[[Arrays], Arrays], ones: Arrays) -> Arrays:

@@ -12,9 +12,9 @@ from jgw._core import sparse
 from jgw._core.checks import one_of, whole
 from jgw._core.pytree import PyTree, static
 from jgw._core.types import Arrays
-from jgw.graph import Graph, laplacian
+from jgw.graph import Graph
 from jgw.graph.core import require_graph
-from jgw.graph.laplacians import KINDS
+from jgw.graph.laplacians import KINDS, with_zeros
 from jgw.spectral import trilinear
 from jgw.spectral.bounds import upper_bound
 from jgw.spectral.fourier import mass
@@ -70,7 +70,9 @@ class Chebyshev(PyTree):
             shifted = matrix.to_scipy()
             stored = shifted.copy()
             stored.data[:] = 1
-            return cls(**_laid_out(shifted, stored + stored.T), **rest)
+            room = stored + stored.T + sp.eye_array(matrix.shape[0])
+            full = sp.csr_array(shifted + 1j * room)  # a real sum would drop its zeros
+            return cls(**_laid_out(full.sorted_indices().real), **rest)
         arrays = {"matrix": matrix, "mass": rest.pop("mass"), "bound": rest.pop("bound")}
         members = [
             cls.from_saved(**jax.tree.map(itemgetter(i), arrays), **rest)
@@ -100,15 +102,11 @@ def chebyshev(graph: Graph, order: int | None = None, *, kind: str = "combinator
     one_of(kind, "kind", KINDS)
     order = None if order is None else whole(order, "order", 1, MAX_ORDER)
     bound = upper_bound(graph, kind)
-    symmetric = laplacian(graph, "normalized" if kind == "random_walk" else kind)
-    shifted = symmetric * (2 / bound) - sp.eye_array(graph.n_vertices)
-    return Chebyshev(
-        **_laid_out(shifted, graph.adjacency),
-        mass=jax.device_put(mass(graph, kind)),
-        bound=jax.device_put(bound),
-        order=order,
-        kind=kind,
-    )
+    shifted = with_zeros(graph, "normalized" if kind == "random_walk" else kind)
+    shifted.data *= 2 / bound
+    shifted.setdiag(shifted.diagonal() - 1)
+    weights, bound = jax.device_put((mass(graph, kind), bound))
+    return Chebyshev(**_laid_out(shifted), mass=weights, bound=bound, order=order, kind=kind)
 
 
 def split(domain: Chebyshev, series: Series, signal: jax.Array) -> jax.Array:
@@ -150,15 +148,13 @@ def stretched(domain: Chebyshev) -> Chebyshev:
     return domain.replace(matrix=domain.matrix.replace(weights=weights))
 
 
-def _laid_out(shifted: sp.csr_array, edges: sp.csr_array) -> dict[str, Arrays]:
-    """The fields of a matrix with room for other weights: on the diagonal, and at every edge."""
-    room = edges + sp.eye_array(edges.shape[0])
-    full = sp.csr_array(shifted + 1j * room)  # a real sum would drop its zeros
-    full.sort_indices()
-    matrix, place = sparse.placed(full.real)
-    rows, columns = full.tocoo(copy=False).coords
-    upper, n_edges = rows < columns, (full.nnz - full.shape[0]) // 2
-    edge = np.where(upper, np.cumsum(upper, dtype=np.int32) - 1, np.int32(n_edges))
+def _laid_out(full: sp.csr_array) -> dict[str, Arrays]:
+    """The fields of a matrix that stores, in order, its diagonal and every edge, zero or not."""
+    matrix, place = sparse.placed(full)
+    n, n_edges = full.shape[0], (full.nnz - full.shape[0]) // 2
+    upper = full.indices > np.repeat(np.arange(n, dtype=np.int32), np.diff(full.indptr))
+    edge = np.full(full.nnz, n_edges, np.int32)
+    edge[np.flatnonzero(upper)] = np.arange(n_edges, dtype=np.int32)
     mirrored = sp.csr_array((edge, full.indices, full.indptr), full.shape).tocsc().data
     slots = np.full(matrix.columns.shape, n_edges + 1, np.int32)
     slots[place] = np.minimum(edge, mirrored)
