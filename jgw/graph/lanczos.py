@@ -18,7 +18,7 @@ RESIDUAL = 1e-8  # the most that ``|a v - λ v|`` may be
 RESOLVED = 1e-6  # without an inverse, Lanczos cannot tell lower eigenvalues from one another
 MAX_FILLED = 20_000  # vertices whose factors fit in memory even if they are dense
 MANY = 24  # eigenvectors, from which blocks of 4 save more in products than they add in steps
-CLOSE = 1e-3  # of their size: a thousand times the gap at which Lanczos may take two values for one
+CLOSE = 200 * RESIDUAL  # Lanczos may take eigenvalues for one if they are about a residual apart
 
 
 def lowest(a: sp.csr_array, known: np.ndarray, k: int) -> tuple[np.ndarray, np.ndarray]:
@@ -42,8 +42,8 @@ def _search(
 ) -> tuple[np.ndarray, np.ndarray]:
     """Search the complement of what has been found until it holds nothing lower.
 
-    Lanczos can miss copies of an eigenvalue that fills its block, and blurs the vectors whose
-    eigenvalues are dwarfed by others. Those are left for the next round.
+    Lanczos can miss copies of an eigenvalue that fills its block, and cannot resolve those that
+    others dwarf. Those are left for the next round.
     """
     rng, wanted, width = np.random.default_rng(0), k, 2 if k < MANY else 4
     values, vectors = np.zeros(0), known[:, :0]
@@ -85,8 +85,7 @@ def _checked(a: sp.csr_array, known: np.ndarray, new: np.ndarray) -> tuple[np.nd
 
 def _crowded(values: np.ndarray, width: int) -> bool:
     """Whether ``width`` of the ascending ``values`` may be copies of one."""
-    ends = values[width - 1 :]
-    return bool((ends - values[: len(ends)] < CLOSE * ends + RESOLVED).any())
+    return bool((values[width - 1 :] - values[: 1 - width] < CLOSE).any())
 
 
 def _operators(a: sp.csr_array) -> Iterator[tuple[Operator, float]]:
