@@ -5,8 +5,11 @@ from functools import partial
 
 import jax
 import numpy as np
+import scipy.sparse as sp
 from scipy.sparse.linalg import eigsh
 from scipy.special import softmax
+from sklearn.cluster import SpectralClustering
+from sklearn.manifold import SpectralEmbedding
 from sklearn.semi_supervised import LabelSpreading
 
 from benchmarks import inputs
@@ -17,22 +20,33 @@ from paper_repro import spectral_embedding as peers
 from paper_repro.labelled_graphs import reveal
 
 
-def eigenmap_classifier(graph: Graph, labels: np.ndarray) -> np.ndarray:
-    return peers.ridge(peers.laplacian_eigenmap(graph, 128), labels)
+def eigenmap(w: sp.csr_matrix, dimension: int) -> np.ndarray:
+    """To the relative residual that jgw asks for at most; the default is machine precision."""
+    model = SpectralEmbedding(dimension, affinity="precomputed", eigen_tol=1e-6, random_state=0)
+    return model.fit_transform(w)
+
+
+def eigenmap_classifier(w: sp.csr_matrix, labels: np.ndarray) -> np.ndarray:
+    return peers.ridge(eigenmap(w, 128), labels)
+
+
+def clusters(w: sp.csr_matrix) -> np.ndarray:
+    model = SpectralClustering(4, affinity="precomputed", eigen_tol=1e-6, random_state=0)
+    return model.fit_predict(w)
 
 
 def rows(quick: bool) -> Iterator[Row]:
     cases = [(inputs.knn, 4000), (inputs.power_law, 4000), (inputs.shuffled, 4000)]
     for build, n in [(inputs.knn, 200)] if quick else [*cases, (inputs.mesh, 30_000)]:
         graph, name = build(n), f"{build.__name__} {n:,}"
-        signals = inputs.signals(graph, 64)
+        signals, w = inputs.signals(graph, 64), peers.affinity(graph)
         labels = reveal(signals[:4].argmax(axis=0), 20, np.random.default_rng(0))
         fit = partial(embedding.fit, graph, labels, progress=False)
-        peer = {"SpectralEmbedding + RidgeCV": partial(eigenmap_classifier, graph, labels)}
+        peer = {"SpectralEmbedding + RidgeCV": partial(eigenmap_classifier, w, labels)}
         yield Row("embedding.fit", name, fit, peer)
-        peer = {"SpectralClustering": partial(peers.spectral_clustering, graph, 4)}
+        peer = {"SpectralClustering": partial(clusters, w)}
         yield Row("embedding.cluster", name, partial(embedding.cluster, graph, 4), peer)
-        peer = {"SpectralEmbedding": partial(peers.laplacian_eigenmap, graph, 16)}
+        peer = {"SpectralEmbedding": partial(eigenmap, w, 16)}
         yield Row("embedding.embed, 17 vectors", name, partial(embedding.embed, graph, 17), peer)
         if build is not inputs.knn:
             continue

@@ -8,7 +8,7 @@ import scipy.sparse as sp
 from numpy.testing import assert_allclose, assert_array_equal
 
 import jgw
-from jgw.graph import eigenpairs, lanczos, laplacian
+from jgw.graph import eigenpairs, krylov, lanczos, laplacian
 from tests.graphs import AWKWARD, disjoint, path, random_graph
 
 KINDS = ["combinatorial", "normalized", "random_walk"]
@@ -105,3 +105,27 @@ def test_a_solver_that_fails_says_so(monkeypatch):
     )
     with pytest.raises(RuntimeError, match="did not converge"):
         eigenpairs(path(700), 3)
+
+
+@pytest.mark.parametrize("k", [5, 14, 30])
+@pytest.mark.parametrize("legs", [3, 5, 6, 12])
+def test_as_many_copies_as_a_block_holds_and_more(legs, k):
+    """Most eigenvalues of a spider come ``legs - 1`` times."""
+    ids = np.arange(1, 601).reshape(legs, -1)
+    edges = np.column_stack([ids.ravel(), np.pad(ids, [(0, 0), (1, 0)])[:, :-1].ravel()])
+    check(jgw.graph.from_edges(edges), k, "combinatorial")
+
+
+@pytest.mark.parametrize("link", [1e-7, 1e-12, 1e-20])
+def test_eigenvalues_that_others_dwarf(link):
+    w = disjoint(*[jgw.graph.grid(7, 9)] * 9).adjacency.tolil()
+    ends = 63 * np.arange(8)
+    w[ends, ends + 63] = link
+    check(jgw.graph.from_adjacency(w, symmetrize="max"), 26, "normalized")
+
+
+def test_lanczos_restarts_where_the_gaps_are_small():
+    spectrum = np.linspace(2, 1, 600)[:, None]
+    start = np.random.default_rng(0).normal(size=(600, 2))
+    found = krylov.top_vectors(lambda x: spectrum * x, np.eye(600, 1), 3, start, lambda _: 1e-10)
+    assert_allclose(abs(found), np.eye(600)[:, 1:4], atol=1e-6)

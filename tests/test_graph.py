@@ -6,6 +6,7 @@ import pandas as pd
 import pytest
 import scipy.sparse as sp
 from numpy.testing import assert_allclose, assert_array_equal
+from scipy.spatial.distance import cdist
 
 import jgw
 from jgw.graph import align, from_adjacency, from_edges, from_latlon, from_networkx, from_points
@@ -87,6 +88,8 @@ def test_a_graph_is_immutable_and_shares_nothing_with_its_input():
         (lambda: from_networkx(nx.path_graph(3), weight="typo"), "typo"),
         (lambda: from_edges([[0, 1, 2], [1, 2, 3]]), "transpose"),
         (lambda: from_points(np.eye(3), k=3), "k is 3"),
+        (lambda: from_points([[0, 0], [1, 1e200], [1, 0]], k=1), "point 1 has the coordinate"),
+        (lambda: from_networkx(nx.Graph([(0, 1, {"weight": [1, 2]})])), "more than one number"),
         (lambda: from_points([[0.0], [np.nan], [1.0]], k=1), "point 1"),
         (lambda: from_latlon(lat=[120, 10], lon=[40, 41], k=1), "swapped"),
         (lambda: from_adjacency(P3, labels="aab"), "more than once"),
@@ -215,3 +218,15 @@ def test_bundled_data():
     assert jgw.datasets.us_temperature(complete=True)[1].shape == (365, 140)
     sizes = [np.bincount(jgw.graph.components(jgw.datasets.minnesota(connected=c))) for c in (1, 0)]
     assert [size.tolist() for size in sizes] == [[2642], [2640, 2]]
+
+
+@pytest.mark.parametrize("dimension", [3, 20])
+def test_each_search_finds_the_nearest_in_batches(dimension, monkeypatch):
+    monkeypatch.setattr(jgw.graph.neighbors, "BATCH", 16)
+    points = np.random.default_rng(0).normal(size=(50, dimension))
+    rank = cdist(points, points).argsort(axis=1).argsort(axis=1)
+    near = (rank > 0) & (rank <= 3)
+    assert_array_equal(dense(from_points(points, 3, weights="binary")), near | near.T)
+    copies = dense(from_points(np.repeat(points[:2], 10, axis=0), 3, weights="binary"))
+    assert copies.sum(axis=1).min() >= 3
+    assert not copies.diagonal().any() and not copies[:10, 10:].any()

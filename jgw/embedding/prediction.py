@@ -78,7 +78,7 @@ def extend(
         The ``embedding`` and ``logits`` of the new vertices alone, and whether each is ``reached``:
         whether it has an edge to a vertex that is.
     """
-    return _extend(model, affinities, features)[0]
+    return jax.device_put(_extend(model, affinities, features)[0])
 
 
 def _logits(
@@ -87,7 +87,7 @@ def _logits(
     require(model, Classifier, "model", "jgw.embedding.fit")
     if affinities is not None:
         new, shape = _extend(model, affinities, features)
-        return new.logits.reshape(*shape, len(model.classes))
+        return jax.device_put(new.logits.reshape(*shape, len(model.classes)))
     if features is not None:
         raise TypeError(
             "features describes new vertices, so pass their affinities too: zeros, if they have "
@@ -99,7 +99,7 @@ def _logits(
 def _extend(
     model: Classifier, affinities: Data | sp.sparray, features: Data | sp.sparray | None
 ) -> tuple[Classifier, tuple[int, ...]]:
-    """`extend`, and the leading axes of ``affinities``."""
+    """`extend` before it goes to the device, and the leading axes of ``affinities``."""
     require_single(model, Classifier, "model", "jgw.embedding.fit")
     if model.extension is None or model.readout is None:
         raise ValueError(
@@ -118,7 +118,7 @@ def _extend(
         extension=None,
         readout=None,
     )
-    return jax.device_put(found), new.shape
+    return found, new.shape
 
 
 def _scored(model: Classifier, new: Arrivals) -> tuple[Array, Array, Array]:

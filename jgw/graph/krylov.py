@@ -60,7 +60,7 @@ def top_vectors(
             size, coupled = kept, 0
             due = room  # a slow search is checked only when it restarts
         else:
-            due = size + 2 * n_left
+            due = size + 2 * n_left + size**2 // (2 * n)  # later if a check costs more than a step
     raise RuntimeError("Lanczos did not converge.")
 
 

@@ -19,8 +19,9 @@ MAX_TREE = 15  # dimensions, beyond which a k-d tree prunes too little to beat c
 BATCH = 2**16  # points asked about at once, which bounds the memory that the answers take
 MIN_THREADED = 2000  # points asked about at once, for which threads are worth starting
 
-# From points and k to the distances and positions of their k nearest, each (n_points, k).
-Search = Callable[[np.ndarray, int], tuple[np.ndarray, np.ndarray]]
+# From points, k and a limit to the distances and positions of their k nearest, each (n_points, k).
+# A neighbour beyond the limit may come back as no point, further still.
+Search = Callable[[np.ndarray, int, float], tuple[np.ndarray, np.ndarray]]
 
 
 def join(points: np.ndarray, k: int, metric: str, weights: str) -> tuple[sp.csr_array, Kernel]:
@@ -45,9 +46,10 @@ def join_new(kernel: Kernel, points: np.ndarray, new: np.ndarray) -> sp.csr_arra
         return sp.csr_array(shape)
     points, new = _placed(points, metric), _placed(new, metric)
     points, new = points - points.mean(0), new - points.mean(0)
-    distance, neighbor = _search(points, metric)[0](new, min(kernel.k, len(points)))
+    search, order = _search(points, metric)
+    distance, neighbor = search(new, min(kernel.k, len(points)), np.inf)
     w = neighbor_matrix(neighbor, _weigh(distance, kernel.bandwidth, kernel.weights), len(points))
-    rows, columns, distance = _within(new, points, (1 - TIE) * kernel.radius, metric)
+    rows, columns, distance = _within(new, points, order, (1 - TIE) * kernel.radius, metric)
     values = _weigh(distance, kernel.bandwidth, kernel.weights)
     w = w.maximum(sp.csr_array((values, (rows, columns)), shape))
     return _normalized(w, w.sum(axis=1), kernel).sorted_indices()
@@ -93,14 +95,17 @@ def _search(points: np.ndarray, metric: str) -> tuple[Search, np.ndarray]:
     if points.shape[1] > MAX_TREE:
         from sklearn.neighbors import NearestNeighbors
 
-        return NearestNeighbors(p=p, n_jobs=-1).fit(points).kneighbors, np.arange(len(points))
+        pairs = NearestNeighbors(p=p, n_jobs=-1).fit(points)
+        return lambda asking, k, _: pairs.kneighbors(asking, k), np.arange(len(points))
     from scipy.spatial import KDTree
 
     tree = KDTree(points, 16, balanced_tree=False)
 
-    def search(asking: np.ndarray, k: int) -> tuple[np.ndarray, np.ndarray]:
+    def search(asking: np.ndarray, k: int, limit: float) -> tuple[np.ndarray, np.ndarray]:
         workers = -1 if len(asking) >= MIN_THREADED else 1
-        distance, neighbor = tree.query(asking, range(1, k + 1), p=p, workers=workers)
+        distance, neighbor = tree.query(
+            asking, range(1, k + 1), p=p, distance_upper_bound=limit, workers=workers
+        )
         return 2 * np.arcsin(np.minimum(distance / 2, 1)) if metric == GLOBE else distance, neighbor
 
     return search, tree.indices
@@ -112,7 +117,7 @@ def _nearest_others(points: np.ndarray, k: int, metric: str) -> tuple[np.ndarray
     search, order = _search(points, metric)
     distance, neighbor = np.empty((len(points), k)), np.empty((len(points), k), np.int32)
     for part in np.split(order, range(BATCH, len(order), BATCH)):
-        lengths, found = search(points[part], k + 1)
+        lengths, found = search(points[part], k + 1, np.inf)
         other = found != part[:, None]
         other[other.all(axis=1), -1] = False  # its own copies have crowded a point out
         distance[part], neighbor[part] = lengths[other].reshape(-1, k), found[other].reshape(-1, k)
@@ -120,16 +125,16 @@ def _nearest_others(points: np.ndarray, k: int, metric: str) -> tuple[np.ndarray
 
 
 def _within(
-    new: np.ndarray, points: np.ndarray, radius: np.ndarray, metric: str
+    new: np.ndarray, points: np.ndarray, asking: np.ndarray, radius: np.ndarray, metric: str
 ) -> tuple[np.ndarray, ...]:
     """Each pair of a new point and an old one that has it within ``radius``, and their distance.
 
-    An old point asks for more of its nearest until one of them lies outside.
+    The old points, in the order ``asking``, ask for more of their nearest until one lies outside.
     """
-    search, asking, k, found = _search(new, metric)[0], np.arange(len(points)), 1, []
+    search, k, found = _search(new, metric)[0], 1, []
     while len(asking):
         k = min(8 * k, len(new))
-        distance, neighbor = search(points[asking], k)
+        distance, neighbor = search(points[asking], k, radius[asking].max())
         inside = distance < radius[asking, None]
         again = inside[:, -1] & (k < len(new))
         i, j = np.nonzero(inside & ~again[:, None])
