@@ -8,7 +8,7 @@ import scipy.sparse as sp
 from numpy.testing import assert_allclose, assert_array_equal
 
 import jgw
-from jgw.graph import eigenpairs, krylov, lanczos, laplacian
+from jgw.graph import eigenpairs, factors, krylov, lanczos, laplacian
 from tests.graphs import AWKWARD, disjoint, path, random_graph
 
 KINDS = ["combinatorial", "normalized", "random_walk"]
@@ -129,3 +129,17 @@ def test_lanczos_restarts_where_the_gaps_are_small():
     start = np.random.default_rng(0).normal(size=(600, 2))
     found = krylov.top_vectors(lambda x: spectrum * x, np.eye(600, 1), 3, start, lambda _: 1e-10)
     assert_allclose(abs(found), np.eye(600)[:, 1:4], atol=1e-6)
+
+
+def test_the_order_for_large_graphs_solves_and_adds_no_fill(monkeypatch):
+    graph = disjoint(jgw.graph.grid(9, 11), path(1), random_graph(0))
+    a = sp.csc_array(laplacian(graph) + sp.eye_array(graph.n_vertices))
+    rng = np.random.default_rng(0)
+    block, given = rng.normal(size=(graph.n_vertices, 3)), rng.permutation(graph.n_vertices)
+    monkeypatch.setattr(factors, "MIN_REORDERED", 0)
+    assert_allclose(factors.inverse(a)(block), np.linalg.solve(a.toarray(), block))
+
+    def fill(order):
+        return np.count_nonzero(np.linalg.cholesky(a.toarray()[order][:, order]))
+
+    assert fill(factors._postorder(sp.triu(a), np.argsort(given))) == fill(given)

@@ -7,8 +7,9 @@ from functools import partial
 import numpy as np
 import scipy.sparse as sp
 from scipy.sparse.csgraph import dijkstra
-from scipy.sparse.linalg import cg, splu
+from scipy.sparse.linalg import cg
 
+from jgw.graph.factors import inverse
 from jgw.graph.krylov import Operator, project, top_vectors
 
 __all__ = ["lowest"]
@@ -104,9 +105,7 @@ def _operators(a: sp.csr_array) -> Iterator[tuple[Operator, float]]:
         yield partial(_iterate, shifted, sp.diags_array(1 / shifted.diagonal())), -np.inf
         if n > MAX_FILLED:
             return
-    options = {"SymmetricMode": True}
-    factors = splu(shifted, "MMD_AT_PLUS_A", 0, relax=1, panel_size=4, options=options)
-    yield factors.solve, -np.inf
+    yield inverse(shifted), -np.inf
 
 
 def _iterate(a: sp.csc_array, jacobi: sp.dia_array, block: np.ndarray) -> np.ndarray:
