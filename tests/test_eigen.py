@@ -142,4 +142,4 @@ def test_the_order_for_large_graphs_solves_and_adds_no_fill(monkeypatch):
     def fill(order):
         return np.count_nonzero(np.linalg.cholesky(a.toarray()[order][:, order]))
 
-    assert fill(factors._postorder(sp.triu(a), np.argsort(given))) == fill(given)
+    assert fill(factors._postorder(sp.triu(a), np.argsort(given).astype("i4"))) == fill(given)

@@ -43,13 +43,13 @@ def amg(graph: Graph, rng: np.random.Generator, *, beta: float = 0.05) -> Coarse
     """
     w = graph.adjacency
     seeds = _seeds(graph, rng, scalar(beta, "beta", 0, 0.99))
-    own = sp.eye_array(len(seeds), format="csr")[:, seeds]
-    projection = _unit_rows(_strongest(own + _scaled(w[:, seeds], ~seeds), MAX_SEEDS))
-    gather = projection.T.tocsr()
-    coarse = from_adjacency(gather @ w @ projection, symmetrize="max")
+    own, to_seeds = sp.eye_array(len(seeds), format="csr")[:, seeds], w[:, seeds]
+    others = _with_data(to_seeds, to_seeds.data * np.repeat(~seeds, np.diff(to_seeds.indptr)))
+    projection = _unit_rows(_strongest(own + others, MAX_SEEDS))
+    coarse = from_adjacency(projection.T.tocsr() @ (w @ projection), symmetrize="max")
     if (strongest := _strongest(coarse.adjacency, MAX_LINKS)) is not coarse.adjacency:
         coarse = from_adjacency(strongest, symmetrize="max")
-    return Coarsening(coarse, np.flatnonzero(seeds), _unit_rows(gather))
+    return Coarsening(coarse, np.flatnonzero(seeds), _unit_rows(projection.T))
 
 
 def kron(graph: Graph) -> Coarsening:
@@ -112,12 +112,8 @@ def _strongest(matrix: sp.csr_array, count: int) -> sp.csr_array:
     return _with_data(matrix, data)
 
 
-def _unit_rows(matrix: sp.csr_array) -> sp.csr_array:
-    return _scaled(matrix, 1 / matrix.sum(axis=1))
-
-
-def _scaled(matrix: sp.csr_array, by_row: np.ndarray) -> sp.csr_array:
-    return _with_data(matrix, matrix.data * np.repeat(by_row, np.diff(matrix.indptr)))
+def _unit_rows(matrix: sp.sparray) -> sp.csr_array:
+    return sp.csr_array(sp.diags_array(1 / matrix.sum(axis=1)) @ matrix)
 
 
 def _with_data(matrix: sp.csr_array, data: np.ndarray) -> sp.csr_array:
