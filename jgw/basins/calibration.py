@@ -39,7 +39,7 @@ def calibrate(patterns: jax.Array, mean: jax.Array) -> Prior:
     def hold_out(rows: tuple[jax.Array, jax.Array]) -> Parts:
         kept, held = clean[rows[0]], clean[rows[1]]
         one = partial(separate, kept, summarise(kept, unit), None, jnp.array(LOCALITY, unit.dtype))
-        return map_patterns(one, held, len(kept))
+        return map_patterns(one, len(kept), held)
 
     parts = jax.lax.map(hold_out, _folds(len(clean)))
     strength, loss = parts.strength.reshape(-1, 1, 2), jnp.square(parts.removed).mean(axis=-1)

@@ -96,4 +96,4 @@ def _fill(model: Support, rows: jax.Array) -> jax.Array:
         height = field(to_points(model, jax.lax.stop_gradient(fills).astype(dtype)))[0]
         return jnp.where(height[0] >= height[1], fills[0], fills[1]).astype(dtype)
 
-    return map_patterns(fill_one, rows, len(clean))
+    return map_patterns(fill_one, len(clean), rows)

@@ -116,10 +116,12 @@ def _stepping(step: Scalar, max_steps: int) -> tuple[Scalar, int]:
     return scalar(step, "step", 0, 1, strict=True), whole(max_steps, "max_steps", 1)
 
 
-def _course(model: Support, dtype: np.dtype, target: Scalar, step: Scalar) -> integrate.Course:
+def _course(
+    model: Support, dtype: np.dtype, target: Scalar, step: Scalar, max_steps: int
+) -> integrate.Course:
     offset = jax.lax.stop_gradient(jnp.linalg.norm(model.mean / model.bandwidth))
     numbers = (jnp.asarray(number, dtype) for number in (target, step, offset))
-    return integrate.Course(landscape(model, dtype), *numbers)
+    return integrate.Course(landscape(model, dtype), *numbers, jnp.int32(max_steps))
 
 
 def _leave(
@@ -137,8 +139,8 @@ def _leave(
 def _flow(
     model: Support, noisy: jax.Array, target: Scalar, step: Scalar, max_steps: int
 ) -> tuple[Denoised, jax.Array]:
-    course, start = _course(model, noisy.dtype, target, step), to_points(model, noisy)
-    state = integrate.run(course, start, max_steps)
+    course, start = _course(model, noisy.dtype, target, step, max_steps), to_points(model, noisy)
+    state = integrate.run(course, integrate.begin(course, start), max_steps)
     flags = (integrate.arrived(course, state), state.steps, integrate.at_rest(course, state))
     reached, steps, at_rest = (flag.reshape(noisy.shape[:-1]) for flag in flags)
     return Denoised(_leave(model, course, noisy, start, state.point), reached, steps), at_rest
@@ -148,6 +150,7 @@ def _flow(
 def _trajectory(
     model: Support, noisy: jax.Array, target: Scalar, step: Scalar, max_steps: int
 ) -> jax.Array:
-    course, start = _course(model, noisy.dtype, target, step), to_points(model, noisy)
-    points = jnp.concatenate([start[None], integrate.path(course, start, max_steps)[1]])
+    course, start = _course(model, noisy.dtype, target, step, max_steps), to_points(model, noisy)
+    later = integrate.path(course, integrate.begin(course, start), max_steps)[1]
+    points = jnp.concatenate([start[None], later])
     return jax.vmap(partial(_leave, model, course, noisy, start), out_axes=-2)(points)

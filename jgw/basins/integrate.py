@@ -7,12 +7,16 @@ import jax
 import jax.numpy as jnp
 
 from jgw._core import platforms
-from jgw._core.blocks import accelerator_rows, map_blocks
+from jgw._core.blocks import accelerator_rows, anywhere, map_blocks
+from jgw._core.derivatives import jvp_of_varied, with_value
 from jgw.basins.model import BLOCK, Landscape
 
-__all__ = ["Course", "State", "arrived", "at_rest", "path", "run"]
+__all__ = ["Course", "State", "arrived", "at_rest", "begin", "path", "run"]
 
 FLAT = 0.1  # below this speed steps may lengthen, to cover as much ground as they would at it
+WINDOW = 16  # states that a gradient stores; most flows end within as many steps
+REPLAYED = 128  # points at a time in a derivative, on a CPU
+SLACK = 4  # steps by which a replay, which rounds differently, may outlast its original
 
 
 class Course(NamedTuple):
@@ -22,6 +26,7 @@ class Course(NamedTuple):
     target: jax.Array  # the height to stop at
     step: jax.Array
     offset: jax.Array  # the mean pattern's length in bandwidths, which adds to the rounding
+    max_steps: jax.Array
 
 
 class State(NamedTuple):
@@ -49,86 +54,132 @@ def at_rest(course: Course, state: State, margin: float = 2) -> jax.Array:
     return jnp.square(state.velocity).sum(axis=1) <= tolerance**2
 
 
-@partial(jax.custom_jvp, nondiff_argnums=(2,))
-def run(course: Course, points: jax.Array, max_steps: int) -> State:
-    """The final state. Only points that still move are worked on; derivatives replay `path`."""
-
-    def drain(state: State, sizes: tuple[int, ...]) -> State:
-        for size, rest in zip(sizes, (*sizes[1:], 0), strict=True):
-            if len(points) > rest:
-                state = jax.lax.while_loop(
-                    lambda s, rest=rest: s.moving.sum() > 4 * rest,  # type: ignore[misc]
-                    partial(_advance_some, course, max_steps, size),
-                    state,
-                )
-        return state
-
-    # On a CPU a few slow points must not keep a whole block busy.
-    return platforms.choose(
-        _start(course, points),
-        cpu=partial(drain, sizes=(BLOCK, 16) if len(points) > 64 else (64,)),
-        accelerator=partial(drain, sizes=(accelerator_rows(BLOCK, course.field.work),)),
-    )
-
-
-def path(course: Course, points: jax.Array, max_steps: int) -> tuple[State, jax.Array]:
-    """The final state, and the points after each step, ``(max_steps, n, n_features)``."""
-
-    @jax.checkpoint
-    def step(state: State, _: None) -> tuple[State, jax.Array]:
-        advance = partial(_advance, course, max_steps)
-        state = jax.lax.cond(state.moving.any(), advance, lambda s: s, state)
-        return state, state.point
-
-    return jax.lax.scan(step, _start(course, points), length=max_steps)
-
-
-@run.defjvp
-def _run_jvp(max_steps: int, primals: tuple, tangents: tuple) -> tuple[State, State]:
-    return jax.jvp(lambda course, points: path(course, points, max_steps)[0], primals, tangents)
-
-
-def _start(course: Course, points: jax.Array) -> State:
-    height, velocity = map_blocks(course.field, points, size=BLOCK, work=course.field.work)
+def begin(course: Course, points: jax.Array) -> State:
+    """The state before the first step."""
+    field = jax.checkpoint(lambda block: course.field(block))
+    height, velocity = map_blocks(field, points, size=BLOCK, work=course.field.work)
     steps = jnp.zeros_like(height, jnp.int32)
     state = State(points, height, velocity, jnp.full_like(height, course.step), steps, steps > 0)
     valid = jnp.isfinite(height + course.step) & ~jnp.isnan(course.target)
     return state._replace(moving=valid & ~arrived(course, state) & ~at_rest(course, state))
 
 
-def _advance(course: Course, max_steps: int, state: State) -> State:
+@partial(jax.custom_jvp, nondiff_argnums=(2,))
+def run(course: Course, start: State, bound: int) -> State:
+    """The final state, for ``course.max_steps ≤ bound``. Only points that move are worked on."""
+
+    def drain(state: State, sizes: tuple[int, ...]) -> State:
+        for size, rest in zip(sizes, (*sizes[1:], 0), strict=True):
+            if len(state.point) > rest:
+                state = jax.lax.while_loop(
+                    lambda s, rest=rest: anywhere(_due(course, s).sum() > 4 * rest),  # type: ignore[misc]
+                    partial(_advance_some, course, size),
+                    state,
+                )
+        return state
+
+    # On a CPU a few slow points must not keep a whole block busy.
+    return platforms.choose(
+        start,
+        cpu=partial(drain, sizes=(BLOCK, 16) if len(start.point) > 64 else (64,)),
+        accelerator=partial(drain, sizes=(accelerator_rows(BLOCK, course.field.work),)),
+    )
+
+
+def path(course: Course, start: State, length: int) -> tuple[State, jax.Array]:
+    """The state after ``length`` steps, and the points after each, ``(length, n, n_features)``."""
+
+    @partial(jax.checkpoint, policy=jax.checkpoint_policies.dots_saveable)
+    def step(state: State, _: None) -> tuple[State, jax.Array]:
+        due = anywhere(_due(course, state))
+        state = jax.lax.cond(due, partial(_advance, course), lambda s: s, state)
+        return state, state.point
+
+    return jax.lax.scan(step, start, length=length)
+
+
+@partial(run.defjvp, symbolic_zeros=True)
+def _run_jvp(bound: int, primals: tuple, tangents: tuple) -> tuple[State, State]:
+    """Replay `path` for a block of points and a `WINDOW` of steps at a time.
+
+    Each window finds its first state anew from the start, so reverse mode stores one window.
+    """
+    fixed, end = primals[0], run(*primals, bound)
+    order = jnp.argsort(end.steps)  # so that the points of a block stop together
+
+    def replay(course: Course, start: State) -> State:
+        @jax.checkpoint
+        def of_block(rows: jax.Array, block: State) -> State:
+            origin, last = _take(primals[1], rows), end.steps[rows].max(initial=0) + SLACK
+
+            @jax.checkpoint
+            def window(first: jax.Array, state: State) -> State:
+                state = with_value(state, run(fixed._replace(max_steps=first), origin, bound))
+                return path(course, state, min(WINDOW, bound))[0]
+
+            @jax.checkpoint
+            def step(state: State, first: jax.Array) -> tuple[State, None]:
+                return jax.lax.cond(
+                    anywhere(first < last), window, lambda _, s: s, first, state
+                ), None
+
+            return jax.lax.scan(step, block, jnp.arange(0, bound, WINDOW, jnp.int32))[0]
+
+        work = course.field.work + 2 * WINDOW * start.point.shape[1]
+        ends = map_blocks(
+            lambda rows, *block: of_block(rows, State(*block)),
+            order,
+            *_take(start, order),
+            size=REPLAYED,
+            work=work,
+        )
+        return _take(ends, jnp.zeros_like(order).at[order].set(jnp.arange(len(order))))
+
+    return end, jvp_of_varied(replay, primals, tangents)[1]
+
+
+def _due(course: Course, state: State) -> jax.Array:
+    return state.moving & (state.steps < course.max_steps)
+
+
+def _take(state: State, rows: jax.Array) -> State:
+    return jax.tree.map(lambda a: a.at[rows].get(mode="clip"), state)
+
+
+def _advance(course: Course, state: State) -> State:
     """Try one step. It is refused, and shortened, if it passes the target or a summit."""
-    gap = jnp.where(state.moving, course.target - state.height, 0)
-    climb = jnp.where(state.moving, jnp.square(state.velocity).sum(axis=1), 1)
+    due = _due(course, state)
+    gap = jnp.where(due, course.target - state.height, 0)
+    climb = jnp.where(due, jnp.square(state.velocity).sum(axis=1), 1)
     limit = jnp.minimum(state.limit, course.step * jnp.maximum(1, FLAT * jax.lax.rsqrt(climb)))
     time = jnp.minimum(limit * climb, gap) / climb  # near the target, Newton's step
     point = state.point + time[:, None] * state.velocity
     height, velocity = course.field(point)
 
     rise, rounding = height - state.height, _rounding(course, point)
-    past_target = state.moving & (rise > gap + rounding)
+    past_target = due & (rise > gap + rounding)
     past_summit = (rise < -rounding) | ((velocity * state.velocity).sum(axis=1) < -climb / 4)
-    taken = state.moving & ~past_target & ~past_summit
+    taken = due & ~past_target & ~past_summit
     secant = jnp.where(past_target, gap, 1) / jnp.where(past_target, rise, 2)
     state = State(
         jnp.where(taken[:, None], point, state.point),
         jnp.where(taken, height, state.height),
         jnp.where(taken[:, None], velocity, state.velocity),
         jnp.where(taken, 2 * limit, secant * time),
-        state.steps + state.moving,
+        state.steps + due,
         state.moving,
     )
-    done = arrived(course, state, 1) | at_rest(course, state, 1) | (state.steps >= max_steps)
+    done = arrived(course, state, 1) | at_rest(course, state, 1)
     return state._replace(moving=state.moving & ~done)
 
 
-def _advance_some(course: Course, max_steps: int, size: int, state: State) -> State:
+def _advance_some(course: Course, size: int, state: State) -> State:
     """`_advance` for the first ``size`` points that are moving."""
     n = len(state.point)
     if n <= size:
-        return _advance(course, max_steps, state)
-    (index,) = jnp.nonzero(state.moving, size=size, fill_value=n)
-    some = _advance(course, max_steps, jax.tree.map(lambda a: a.at[index].get(mode="clip"), state))
+        return _advance(course, state)
+    (index,) = jnp.nonzero(_due(course, state), size=size, fill_value=n)
+    some = _advance(course, _take(state, index))
     return jax.tree.map(lambda a, part: a.at[index].set(part, mode="drop"), state, some)
 
 

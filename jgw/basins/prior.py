@@ -5,11 +5,13 @@ from typing import NamedTuple
 import jax
 import jax.numpy as jnp
 import numpy as np
+from jax.ad_checkpoint import checkpoint_name
 
 from jgw.basins.model import Prior, matmul
 
 __all__ = [
     "AXES",
+    "CHOSEN",
     "LOCALITY",
     "NEIGHBORS",
     "TINY",
@@ -21,6 +23,7 @@ __all__ = [
 ]
 
 NEIGHBORS = 24  # more gain nothing
+CHOSEN = "neighbors"  # the name under which a gradient keeps them, and so searches once
 AXES = 24  # principal ones; they supply what the neighbours do not span
 POWER_STEPS = 4  # that find them; they need only span most of the variance
 WIDEST = 4  # a feature that varies this much more than the usual one has another unit
@@ -86,7 +89,8 @@ def local_gaussian(
     """The Gaussian of the patterns that are nearest to ``point`` in its ``known`` features."""
     n_features = len(point)
     point = known * jnp.clip(point, -2 * prior.reach, 2 * prior.reach)  # no one cell may decide
-    near = clean[jax.lax.top_k(nearness(clean, point, known), min(NEIGHBORS, len(clean)))[1]]
+    chosen = jax.lax.top_k(nearness(clean, point, known), min(NEIGHBORS, len(clean)))[1]
+    near = clean[checkpoint_name(chosen, CHOSEN)]
     distances = matmul(jnp.square(near - point[None]), known)
 
     # Where clean patterns lie close together, as views of one object do, few of them count.

@@ -6,6 +6,7 @@ it by a mixture of Gaussians: a few widths of own signal, or a spike, each with 
 """
 
 from collections.abc import Callable
+from functools import partial
 from typing import NamedTuple, TypeVar
 
 import jax
@@ -14,7 +15,16 @@ import numpy as np
 
 from jgw._core.blocks import map_blocks
 from jgw.basins.model import Prior, matmul
-from jgw.basins.prior import AXES, LOCALITY, NEIGHBORS, TINY, Local, local_gaussian, nearness
+from jgw.basins.prior import (
+    AXES,
+    CHOSEN,
+    LOCALITY,
+    NEIGHBORS,
+    TINY,
+    Local,
+    local_gaussian,
+    nearness,
+)
 
 __all__ = ["Parts", "map_patterns", "predict", "separate"]
 
@@ -53,12 +63,17 @@ class _Sizes(NamedTuple):
     spikes: jax.Array  # the share of the features that have one
 
 
-def map_patterns(function: Callable[[jax.Array], T], rows: jax.Array, n_clean: int) -> T:
-    """Apply a function that calls `separate` to each row, in bounded memory."""
+def map_patterns(
+    function: Callable[..., T], n_clean: int, rows: jax.Array, *others: jax.Array
+) -> T:
+    """Apply a function that calls `separate` to each row and its ``others``, in bounded memory."""
     rank = NEIGHBORS + AXES
     work = n_clean + 4 * rank * (rank + rows.shape[1])
     # Without the checkpoint, a gradient would keep every block's factors.
-    return map_blocks(jax.checkpoint(jax.vmap(function)), rows, size=BLOCK, work=work)
+    policy = jax.checkpoint_policies.save_only_these_names(CHOSEN)
+    return map_blocks(
+        jax.checkpoint(jax.vmap(function), policy=policy), rows, *others, size=BLOCK, work=work
+    )
 
 
 def separate(
@@ -118,25 +133,59 @@ def _predict(
     local: Local, sizes: _Sizes, residual: jax.Array, precision: jax.Array
 ) -> tuple[jax.Array, jax.Array, jax.Array]:
     """Each feature's error and its variance when the others predict it; and better shared sizes."""
-    roots, n_spokes = jnp.sqrt(sizes.shared), len(local.spokes)
-    factors = jnp.concatenate([roots[0] * local.spokes, roots[1] * local.axes])
-    identity = jnp.eye(len(factors), dtype=factors.dtype)
-    gram = matmul(factors * precision[None], factors.T)
-    gram += identity * (1 + 16 * jnp.finfo(gram.dtype).eps * gram)  # definite despite rounding
-    lower = jnp.linalg.cholesky(gram, symmetrize_input=False)
-    inverse = jax.scipy.linalg.solve_triangular(lower, identity, lower=True)
-    white = matmul(inverse, factors)
-    scores, doubt = matmul(white, precision * residual), jnp.square(white).sum(axis=0)
+    factors, n_spokes = jnp.concatenate([local.spokes, local.axes]), len(local.spokes)
+    ridge = 1 / jnp.where(np.arange(len(factors)) < n_spokes, *sizes.shared)
+    coefficients, variances, doubt = _posterior(factors, precision, ridge, residual)
     others = jnp.maximum(1 - doubt * precision, 1e-4)  # one less the feature's pull on itself
 
     # MacKay's step: the coefficients' energy over their degrees of freedom.
-    totals = jnp.stack([jnp.square(matmul(scores, inverse)), 1 - jnp.square(inverse).sum(axis=0)])
+    totals = jnp.stack([jnp.square(coefficients), 1 - ridge * variances])
     energy, freedom = jnp.stack([t.sum(axis=1) for t in jnp.split(totals, [n_spokes], 1)], axis=1)
     ties = SHARED_COUNTS.astype(energy.dtype)
-    shared = (sizes.shared * energy + ties * sizes.own) / (freedom + ties)
-    return (residual - matmul(scores, white)) / others, doubt / others, shared
+    shared = (energy + ties * sizes.own) / (freedom + ties)
+    return (residual - matmul(coefficients, factors)) / others, doubt / others, shared
 
 
+def _solve(
+    factors: jax.Array, precision: jax.Array, ridge: jax.Array, residual: jax.Array
+) -> tuple[tuple[jax.Array, jax.Array, jax.Array], jax.Array]:
+    """`_posterior`, and a ``W`` such that ``WᵀW`` is the coefficients' covariance."""
+    identity = jnp.eye(len(factors), dtype=factors.dtype)
+    gram = matmul(factors * precision[None], factors.T)
+    gram += identity * (ridge[None] + 16 * jnp.finfo(gram.dtype).eps * gram)  # definite if rounded
+    lower = jnp.linalg.cholesky(gram, symmetrize_input=False)
+    inverse = jax.scipy.linalg.solve_triangular(lower, identity, lower=True)
+    mean = matmul(matmul(inverse, matmul(factors, precision * residual)), inverse)
+    variances = (jnp.square(a).sum(axis=0) for a in (inverse, matmul(inverse, factors)))
+    return (mean, *variances), inverse
+
+
+@jax.custom_jvp
+def _posterior(*problem: jax.Array) -> tuple[jax.Array, jax.Array, jax.Array]:
+    """A ridge regression on the factors: its coefficients, their variances, and the fit's."""
+    return _solve(*problem)[0]
+
+
+@_posterior.defjvp
+def _posterior_jvp(primals: tuple, tangents: tuple) -> tuple[tuple, tuple]:
+    """By ``dC = -C dG C`` for the inverse ``C`` of the Gram matrix, and not through its factor."""
+    factors, precision, _, residual = primals
+    d_factors, d_precision, d_ridge, d_residual = tangents
+    result, inverse = _solve(*primals)
+    mean, covariance = result[0], matmul(inverse.T, inverse)
+    solved = matmul(inverse.T, matmul(inverse, factors))
+    half = matmul(d_factors * precision[None] + factors * (d_precision / 2)[None], factors.T)
+    half += jnp.diag(d_ridge / 2)  # dG is this and its transpose
+    pull = (d_factors * (precision * residual)[None]).sum(axis=1)
+    pull += matmul(factors, d_precision * residual + precision * d_residual)
+    return result, (
+        matmul(matmul(inverse, pull - ((half + half.T) * mean[None]).sum(axis=1)), inverse),
+        -2 * (covariance * matmul(half, covariance)).sum(axis=0),
+        2 * (solved * (d_factors - matmul(half, solved))).sum(axis=0),
+    )
+
+
+@partial(jax.checkpoint, prevent_cse=False)  # cheaper to repeat than to store
 def _explain(
     own: jax.Array,
     gain: jax.Array,

@@ -9,6 +9,7 @@ import jax
 import jax.numpy as jnp
 
 from jgw._core.checks import pass_nan, scalar
+from jgw._core.derivatives import by_rows
 from jgw._core.types import ArrayLike, Scalar
 from jgw.basins.calibration import belief, calibrate
 from jgw.basins.model import Support, as_patterns
@@ -58,19 +59,26 @@ def with_prior(model: Support) -> Support:
 
 @jax.jit
 def _denoise(model: Support, noisy: jax.Array, sigma: Scalar | None, locality: Scalar) -> jax.Array:
-    dtype, mean = noisy.dtype, model.mean
+    rows = noisy.reshape(-1, len(model.mean))
+    # Each row has its own options, so that a sweep over them adds rows.
+    options = [jnp.full(len(rows), a, noisy.dtype) for a in (locality, sigma) if a is not None]
+    return by_rows(_denoise_rows, model, rows, *options).reshape(noisy.shape)
+
+
+def _denoise_rows(model: Support, rows: jax.Array, *options: jax.Array) -> jax.Array:
+    dtype, mean = rows.dtype, model.mean
     prior = jax.tree.map(lambda leaf: leaf.astype(dtype), model.prior)
     clean, unit = model.patterns.astype(dtype) / prior.unit[None], prior.unit
-    noise = None if sigma is None else (sigma / unit.min()).astype(dtype)
 
-    def denoise_one(row: jax.Array) -> jax.Array:
+    def denoise_one(
+        row: jax.Array, locality: jax.Array, sigma: jax.Array | None = None
+    ) -> jax.Array:
         point = (row - mean).astype(dtype) / unit
-        known, signal, removed, strength = separate(
-            clean, prior, noise, jnp.asarray(locality, dtype), point
-        )
+        noise = None if sigma is None else sigma / unit.min()
+        known, signal, removed, strength = separate(clean, prior, noise, locality, point)
         if sigma is None:
             removed *= belief(strength, prior.thresholds)[:, None]
         filled = jnp.where(known.any(), (unit * signal + mean).astype(dtype), jnp.nan)
         return pass_nan(jnp.where(known, row - unit * removed.sum(axis=0), filled), model.bandwidth)
 
-    return map_patterns(denoise_one, noisy.reshape(-1, len(mean)), len(clean)).reshape(noisy.shape)
+    return map_patterns(denoise_one, len(clean), rows, *options)
