@@ -1,16 +1,18 @@
 """Multi-basin denoising beside scikit-learn's `OneClassSVM` and vectorised NumPy."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from functools import partial
 
 import jax
 import numpy as np
 import scipy.linalg
+from sklearn.impute import KNNImputer
 from sklearn.metrics.pairwise import rbf_kernel
 from sklearn.svm import OneClassSVM
 
 from benchmarks.harness import Row, modes
 from jgw import basins
+from jgw.basins.problem import squared_distances
 
 
 def patterns(count: int, n_features: int, seed: int) -> np.ndarray:
@@ -42,6 +44,9 @@ class NumpyFlow:
 
     def at(self, x: np.ndarray) -> tuple:
         return self.height(x @ self.centers.T + self.bias, np.vecdot(x, x))
+
+    def score(self, x: np.ndarray) -> np.ndarray:
+        return self.target - self.at((x - self.mean) / self.scale)[0]
 
     def __call__(self, noisy: np.ndarray, target: float | None = None, step: float = 0.25):
         x, target = (noisy - self.mean) / self.scale, self.target if target is None else target
@@ -77,6 +82,13 @@ def svm(clean: np.ndarray, bandwidth: float) -> OneClassSVM:
     return OneClassSVM(gamma=0.5 / bandwidth**2, nu=0.2).fit(clean)
 
 
+def svdd(clean: np.ndarray, bandwidth: float) -> basins.Support:
+    """What `OneClassSVM` does of `basins.fit`: no tangent denoiser, and no held-out patterns."""
+    centred = clean - (mean := clean.mean(axis=0))
+    problem = basins.Problem(mean, centred, squared_distances(centred), "svdd")
+    return basins.train(problem, bandwidth=bandwidth)
+
+
 def scipy_process(clean: np.ndarray, bandwidth: float) -> float:
     gram = rbf_kernel(clean, gamma=0.5 / bandwidth**2)
     factor = scipy.linalg.cholesky(gram + 0.01 * np.eye(len(gram), dtype="f"), lower=True)
@@ -87,6 +99,16 @@ def flowed(model: basins.Support, noisy: jax.Array) -> jax.Array:
     return basins.denoise(model, noisy, method="flow").pattern
 
 
+def transformed(
+    operation: str, name: str, function: Callable, model: basins.Support, x: np.ndarray, peers: dict
+) -> Iterator[Row]:
+    """Every mode, with `jax.vmap` and the gradient beside the operation's own plain call."""
+    plain = partial(jax.jit(function).lower(model, x).compile(), model, jax.device_put(x))
+    own = {"vmap": {"its batched call": plain}, "grad": {"its forward pass": plain}}
+    for row in modes(operation, name, function, model, x, peers):
+        yield row._replace(peers=own.get(row.mode, peers))
+
+
 def rows(quick: bool) -> Iterator[Row]:
     sizes = [(60, 1024, 256), (1000, 2, 10_000), (2000, 256, 2000), (10_000, 256, 10_000)]
     for n, d, count in [(40, 8, 10)] if quick else sizes:
@@ -94,7 +116,10 @@ def rows(quick: bool) -> Iterator[Row]:
         noise = sigma * np.random.default_rng(3).standard_normal((count, d), np.float32)
         noisy, name = patterns(count, d, 2) + noise, f"{n:,} × {d} clean, {count:,} noisy"
         fit = partial(basins.fit, clean, bandwidth=bandwidth)
-        yield Row("basins.fit", name, fit, {"OneClassSVM": partial(svm, clean, bandwidth)})
+        libsvm = partial(svm, clean, bandwidth)
+        yield Row("basins.fit", name, fit, {"OneClassSVM, no denoiser or threshold": libsvm})
+        alone = partial(svdd, clean, bandwidth)
+        yield Row("basins.train, SVDD alone", name, alone, {"OneClassSVM": libsvm})
         model, every_mode = fit(), quick or n == 2000
         peer, linear = NumpyFlow(model), partial(wiener, clean, noisy, sigma)
         points = (noisy - peer.mean) / bandwidth
@@ -102,11 +127,16 @@ def rows(quick: bool) -> Iterator[Row]:
             ("denoise, flow", flowed, {"NumPy": partial(peer, noisy)}),
             ("support", basins.support, {"NumPy": partial(peer.at, points)}),
             ("denoise_tangent", basins.denoise_tangent, {"Wiener": linear}),
+            ("novelty", basins.novelty, {"NumPy": partial(peer.score, noisy)}),
         ]:
-            calls = modes(f"basins.{operation}", name, function, model, noisy, baseline)
-            yield from (row for row in calls if every_mode or row.mode == "eager")
+            call = f"basins.{operation}", name, function, model, noisy, baseline
+            yield from transformed(*call) if every_mode else [next(modes(*call))]
         if every_mode:
             yield from others(clean, noisy[:256], model, f"{n:,} × {d} clean")
+    if not quick:
+        clean, noise = patterns(100, 16, 1), np.random.default_rng(3).normal(0, 0.25, (100, 16))
+        noisy = np.float32(patterns(100, 16, 2) + noise)
+        yield from sweeps(clean, noisy, basins.fit(clean, bandwidth=0.4), "100 × 16 clean")
 
 
 def others(clean: np.ndarray, noisy: np.ndarray, model: basins.Support, name: str) -> Iterator[Row]:
@@ -119,7 +149,16 @@ def others(clean: np.ndarray, noisy: np.ndarray, model: basins.Support, name: st
     yield Row("basins.trajectory", few, partial(basins.trajectory, model, noisy), {})
     resting = partial(basins.equilibrium, model, noisy, max_steps=200)
     yield Row("basins.equilibrium", few, resting, {"NumPy": partial(peer, noisy, np.inf, 0.5)})
+    gappy = np.where(np.random.default_rng(4).random(noisy.shape) < 0.1, np.nan, noisy)
+    imputer, scored = KNNImputer().fit(clean), partial(basins.novelty, model, jax.device_put(gappy))
+    filled = {"KNNImputer, then NumPy": lambda: peer.score(imputer.transform(gappy))}
+    yield Row("basins.novelty, 10% gaps", few, scored, filled)
+    yield from sweeps(clean, noisy, model, name)
 
+
+def sweeps(clean: np.ndarray, noisy: np.ndarray, model: basins.Support, name: str) -> Iterator[Row]:
+    """`jax.vmap` over an option, beside a Python loop over it."""
+    few = f"{name}, {len(noisy)} noisy"
     problem, bandwidths = basins.prepare(clean), np.geomspace(0.2, 1, 8, dtype="f")
     sweep = jax.jit(jax.vmap(lambda p, b: basins.train(p, bandwidth=b), (None, 0)))
     loop = {"loop": lambda: [basins.train(problem, bandwidth=b) for b in bandwidths]}

@@ -6,7 +6,9 @@ import jax
 import numpy as np
 import pandas as pd
 import pytest
+from jax.test_util import check_grads
 from scipy.integrate import solve_ivp
+from scipy.spatial.distance import cdist
 from sklearn.datasets import load_digits, make_moons
 from sklearn.gaussian_process import GaussianProcessRegressor
 from sklearn.gaussian_process.kernels import RBF
@@ -16,7 +18,8 @@ from sklearn.svm import OneClassSVM
 import jgw
 from benchmarks.basins import NumpyFlow, wiener
 from jgw import basins
-from jgw.basins import prior, separation
+from jgw.basins import integrate, prior, separation
+from jgw.basins.problem import squared_distances
 
 pytestmark = pytest.mark.tiny
 
@@ -50,6 +53,21 @@ def test_svdd_agrees_with_one_class_svm(x64, bandwidth, nu):
     np.testing.assert_allclose(f, 1 - 2 * kernel[:40] + weights @ kernel[40:], atol=1e-5)
     margin = -2 * oracle.decision_function(NOISY) / (nu * 60)
     np.testing.assert_allclose(f - model.level, margin, atol=1e-5)
+
+
+@pytest.mark.parametrize("nu", [0.1, 1.0])
+def test_the_level_of_many_patterns_is_set_by_those_below_the_bound(nu):
+    model = basins.fit(DIGITS[:500], bandwidth=1.0, nu=nu)
+    f = np.asarray(basins.support(model, DIGITS[:500]))
+    bound = np.isin(np.arange(500), model.centers[model.weights > (1 - 1e-3) / (nu * 500)])
+    assert model.report.converged and abs(model.weights.sum() - 1) < 1e-5
+    np.testing.assert_allclose(model.level, f.max(where=~bound, initial=f.min()), atol=1e-6)
+
+
+def test_distances_keep_their_digits_far_from_the_mean():
+    patterns = np.float32(rng().normal(size=(600, 3)) + 1000 * rng().choice([-1, 1], (600, 1)))
+    expected = cdist(patterns, patterns, "sqeuclidean")
+    np.testing.assert_allclose(squared_distances(patterns), expected, rtol=1e-6, atol=1e-8)
 
 
 def test_gp_is_the_predictive_variance(x64):
@@ -111,6 +129,43 @@ def test_a_large_batch_matches_numpy_in_any_shape():
     assert np.quantile(difference, 0.98) < 0.01
     for denoise in (flow, basins.denoise):
         assert denoise(model, np.zeros((0, 2))).pattern.shape == (0, 2)
+
+
+def test_the_flows_derivatives_are_those_of_its_trajectory(x64):
+    model, options = moons(), {"max_steps": 60, "step": 0.05}
+    args = rng().normal(size=(integrate.REPLAYED + 9, 2)), 0.31, float(model.level)
+
+    def end(x, bandwidth, level):
+        return flow(model.replace(bandwidth=bandwidth), x, level=level, **options).pattern
+
+    def last(x, bandwidth, level):
+        path = basins.trajectory(model.replace(bandwidth=bandwidth), x, level=level, **options)
+        return path[:, -1]
+
+    def derivatives(f):
+        return jax.jvp(f, args, args)[1], jax.vjp(f, *args)[1](np.cos(args[0]))
+
+    steps = flow(model, args[0], **options).steps
+    assert steps.min() == 0 and steps.max() == 60 > 3 * integrate.WINDOW
+    chex.assert_trees_all_close(derivatives(end), derivatives(last), rtol=1e-6, atol=1e-7)
+
+
+def test_second_derivatives_of_the_flow_reach_past_a_window(x64):
+    model, start = moons(), np.array([2.5, 1.5])
+    options = {"step": 0.03, "max_steps": integrate.WINDOW + 4}
+    found = jax.jacrev(jax.grad(lambda x: flow(model, x, **options).pattern[0]))(start)
+    expected = jax.hessian(lambda x: basins.trajectory(model, x, **options)[-1, 0])(start)
+    assert abs(expected).max() > 1e-3
+    np.testing.assert_allclose(found, expected, atol=1e-9)
+
+
+def test_the_memory_of_the_flows_gradient_does_not_follow_max_steps():
+    def temporaries(max_steps):
+        gradient = jax.grad(lambda x, m: flow(m, x, max_steps=max_steps).pattern.sum())
+        compiled = jax.jit(gradient).lower(DIGITS[:100], trained("digits")[0]).compile()
+        return compiled.memory_analysis().temp_size_in_bytes
+
+    assert temporaries(4000) < 1.01 * temporaries(40)
 
 
 def test_levels_floors_and_step_limits():
@@ -231,6 +286,42 @@ def test_each_feature_is_predicted_from_the_others_as_a_dense_gaussian_does(x64)
     precision = np.linalg.inv(2 * spokes.T @ spokes + axes.T @ axes / 2 + np.diag(own**2))
     np.testing.assert_allclose(left, precision @ residual / precision.diagonal())
     np.testing.assert_allclose(doubt + own**2, 1 / precision.diagonal())
+
+
+def test_the_posteriors_derivatives_are_those_of_a_dense_inverse(x64):
+    def dense(factors, precision, ridge, residual):
+        inverse = jax.numpy.linalg.inv((factors * precision) @ factors.T + ridge * np.eye(5))
+        doubt = (factors.T @ inverse @ factors).diagonal()
+        return inverse @ factors @ (precision * residual), inverse.diagonal(), doubt
+
+    args, change = (tuple(map(rng().random, [(5, 9), 9, 5, 9])) for _ in range(2))
+    change = tuple(np.cos(9 * a) for a in change)
+
+    def twice(f):
+        return jax.jvp(lambda *at: jax.jvp(f, at, change), args, change)
+
+    chex.assert_trees_all_close(twice(separation._posterior), twice(dense), rtol=1e-9)
+
+
+def test_the_tangent_is_differentiable_in_its_options_and_its_patterns(x64):
+    model = moons()
+
+    @jax.jit
+    def denoised(x, patterns, sigma, locality):
+        changed = model.replace(patterns=patterns)
+        return basins.denoise_tangent(changed, x, sigma=sigma, locality=locality)
+
+    check_grads(denoised, (NOISY[:3], model.patterns, 0.3, 2.0), 1, eps=1e-7, rtol=1e-4)
+
+
+def test_vmap_adds_rows_to_the_tangent():
+    (model, clean), sigmas = trained("digits"), np.float32([0.1, 0.3, -1])
+    swept = jax.vmap(lambda sigma: basins.denoise_tangent(model, clean, sigma=sigma))(sigmas)
+    np.testing.assert_allclose(swept[1], basins.denoise(model, clean, sigma=0.3)[0], atol=1e-4)
+    assert np.isnan(swept[2]).all()
+    rows = np.float32(DIGITS)
+    compiled = jax.jit(jax.vmap(basins.denoise_tangent, (None, 0))).lower(model, rows).compile()
+    assert compiled.memory_analysis().temp_size_in_bytes < 10 * rows.nbytes
 
 
 @pytest.mark.parametrize("sigma", [0, 2])

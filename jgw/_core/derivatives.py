@@ -21,7 +21,9 @@ def jvp_of_varied(function: Callable[..., T], primals: tuple, tangents: tuple) -
     varied = {i: t for i, t in enumerate(jax.tree.leaves(tangents)) if type(t) is not SymbolicZero}
 
     def of_varied(values: dict[int, jax.Array]) -> T:
-        return function(*structure.unflatten(values.get(i, a) for i, a in enumerate(leaves)))
+        return function(
+            *jax.tree.unflatten(structure, [values.get(i, a) for i, a in enumerate(leaves)])
+        )
 
     return jax.jvp(of_varied, ({i: leaves[i] for i in varied},), (varied,))
 

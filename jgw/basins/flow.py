@@ -121,7 +121,7 @@ def _course(
 ) -> integrate.Course:
     offset = jax.lax.stop_gradient(jnp.linalg.norm(model.mean / model.bandwidth))
     numbers = (jnp.asarray(number, dtype) for number in (target, step, offset))
-    return integrate.Course(landscape(model, dtype), *numbers, jnp.int32(max_steps))
+    return integrate.Course(landscape(model, dtype), jnp.int32(max_steps), *numbers)
 
 
 def _leave(

@@ -1,5 +1,6 @@
 """Euler steps up the height of a `Landscape`, ending on a given height or at an equilibrium."""
 
+from collections.abc import Callable
 from functools import partial
 from typing import NamedTuple
 
@@ -23,10 +24,10 @@ class Course(NamedTuple):
     """What all points share."""
 
     field: Landscape
+    max_steps: jax.Array
     target: jax.Array  # the height to stop at
     step: jax.Array
     offset: jax.Array  # the mean pattern's length in bandwidths, which adds to the rounding
-    max_steps: jax.Array
 
 
 class State(NamedTuple):
@@ -86,10 +87,15 @@ def run(course: Course, start: State, bound: int) -> State:
     )
 
 
-def path(course: Course, start: State, length: int) -> tuple[State, jax.Array]:
-    """The state after ``length`` steps, and the points after each, ``(length, n, n_features)``."""
+def path(
+    course: Course, start: State, length: int, policy: Callable | None = None
+) -> tuple[State, jax.Array]:
+    """The state after ``length`` steps, and the points after each, ``(length, n, n_features)``.
 
-    @partial(jax.checkpoint, policy=jax.checkpoint_policies.dots_saveable)
+    A gradient stores each state, and what else the ``policy`` of `jax.checkpoint` allows.
+    """
+
+    @partial(jax.checkpoint, policy=policy)
     def step(state: State, _: None) -> tuple[State, jax.Array]:
         due = anywhere(_due(course, state))
         state = jax.lax.cond(due, partial(_advance, course), lambda s: s, state)
@@ -100,42 +106,35 @@ def path(course: Course, start: State, length: int) -> tuple[State, jax.Array]:
 
 @partial(run.defjvp, symbolic_zeros=True)
 def _run_jvp(bound: int, primals: tuple, tangents: tuple) -> tuple[State, State]:
-    """Replay `path` for a block of points and a `WINDOW` of steps at a time.
+    end = run(*primals, bound)
+    return end, jvp_of_varied(partial(_replay, primals, end.steps, bound), primals, tangents)[1]
 
-    Each window finds its first state anew from the start, so reverse mode stores one window.
+
+def _replay(fixed: tuple, steps: jax.Array, bound: int, course: Course, start: State) -> State:
+    """`run` as a `path`, for a block of points and a `WINDOW` of steps at a time.
+
+    Each window finds its first state anew from ``fixed``, the course and the start without their
+    derivatives. So reverse mode stores one window, however many there are.
     """
-    fixed, end = primals[0], run(*primals, bound)
-    order = jnp.argsort(end.steps)  # so that the points of a block stop together
 
-    def replay(course: Course, start: State) -> State:
+    @jax.checkpoint
+    def window(rows: jax.Array, first: jax.Array, state: State) -> State:
+        again = run(fixed[0]._replace(max_steps=first), _take(fixed[1], rows), bound)
+        products = jax.checkpoint_policies.dots_saveable
+        return path(course, with_value(state, again), min(WINDOW, bound), products)[0]
+
+    @jax.checkpoint
+    def of_block(rows: jax.Array, *block: jax.Array) -> State:
         @jax.checkpoint
-        def of_block(rows: jax.Array, block: State) -> State:
-            origin, last = _take(primals[1], rows), end.steps[rows].max(initial=0) + SLACK
+        def step(state: State, first: jax.Array) -> tuple[State, None]:
+            needed = anywhere(first < steps[rows] + SLACK)
+            return jax.lax.cond(needed, partial(window, rows, first), lambda s: s, state), None
 
-            @jax.checkpoint
-            def window(first: jax.Array, state: State) -> State:
-                state = with_value(state, run(fixed._replace(max_steps=first), origin, bound))
-                return path(course, state, min(WINDOW, bound))[0]
+        return jax.lax.scan(step, State(*block), jnp.arange(0, bound, WINDOW, jnp.int32))[0]
 
-            @jax.checkpoint
-            def step(state: State, first: jax.Array) -> tuple[State, None]:
-                return jax.lax.cond(
-                    anywhere(first < last), window, lambda _, s: s, first, state
-                ), None
-
-            return jax.lax.scan(step, block, jnp.arange(0, bound, WINDOW, jnp.int32))[0]
-
-        work = course.field.work + 2 * WINDOW * start.point.shape[1]
-        ends = map_blocks(
-            lambda rows, *block: of_block(rows, State(*block)),
-            order,
-            *_take(start, order),
-            size=REPLAYED,
-            work=work,
-        )
-        return _take(ends, jnp.zeros_like(order).at[order].set(jnp.arange(len(order))))
-
-    return end, jvp_of_varied(replay, primals, tangents)[1]
+    order, work = jnp.argsort(steps), WINDOW * course.field.work  # a block's points stop together
+    ends = map_blocks(of_block, order, *_take(start, order), size=REPLAYED, work=work)
+    return _take(ends, jnp.zeros_like(order).at[order].set(jnp.arange(len(order))))
 
 
 def _due(course: Course, state: State) -> jax.Array:

@@ -13,10 +13,10 @@ from jgw._core.pytree import PyTree, static
 from jgw._core.types import Arrays, Data
 from jgw.basins.calibration import calibrate
 from jgw.basins.folds import Folds, deal
-from jgw.basins.model import Prior
+from jgw.basins.model import BLOCK, Prior
 from jgw.basins.prior import units
 
-__all__ = ["Problem", "measure", "prepare"]
+__all__ = ["Problem", "measure", "prepare", "squared_distances"]
 
 MAX_PATTERNS = 20_000  # their distances take 1.6 GB in float32
 
@@ -87,10 +87,10 @@ def prepare(patterns: Data, *, kind: str = "svdd", serial: bool | None = None) -
     full, known = _filled(given.astype(float), labels or range(given.shape[1]))
     mean = full.mean(axis=0).astype(given.dtype)
     centred = (full - mean).astype(given.dtype)
-    distances, folds = measure(centred, known, serial)
     # A copy of a held-out pattern would make new patterns look easier than they are.
     distinct = list({row.tobytes(): i for i, row in enumerate(centred)}.values())
-    prior = calibrate(centred[distinct], mean)
+    prior = calibrate(centred[distinct], mean)  # first, so that it runs while the host measures
+    distances, folds = measure(centred, known, serial)
     return jax.device_put(Problem(mean, centred, distances, kind, prior, labels, folds))
 
 
@@ -98,11 +98,23 @@ def measure(
     centred: np.ndarray, known: np.ndarray | None = None, serial: bool | None = None
 ) -> tuple[Arrays, Folds]:
     """The squared distances between patterns, and their folds."""
-    from sklearn.metrics.pairwise import euclidean_distances
-
-    distances = euclidean_distances(centred, squared=True)  # accumulates in float64
+    distances = squared_distances(centred)
     known = np.ones(len(centred)) if known is None else known
     return distances, deal(centred, distances, known, serial)
+
+
+def squared_distances(patterns: np.ndarray) -> np.ndarray:
+    """``(n, n)`` in the patterns' dtype. Each is found once, by a product in float64."""
+    n, x = len(patterns), patterns.astype(float)
+    squares, ones = np.einsum("ij,ij->i", x, x), np.ones(n)
+    left, right = np.column_stack([-2 * x, squares, ones]), np.column_stack([x, ones, squares])
+    distances = np.empty((n, n), patterns.dtype)
+    for i in range(0, n, BLOCK):
+        rows = slice(i, i + BLOCK)
+        np.maximum(left[rows] @ right[i:].T, 0, out=distances[rows, i:])
+        distances[i + BLOCK :, rows] = distances[rows, i + BLOCK :].T
+    np.fill_diagonal(distances, 0)
+    return distances
 
 
 def _filled(patterns: np.ndarray, names: Sequence[Hashable]) -> tuple[np.ndarray, np.ndarray]:

@@ -134,7 +134,7 @@ def _predict(
 ) -> tuple[jax.Array, jax.Array, jax.Array]:
     """Each feature's error and its variance when the others predict it; and better shared sizes."""
     factors, n_spokes = jnp.concatenate([local.spokes, local.axes]), len(local.spokes)
-    ridge = 1 / jnp.where(np.arange(len(factors)) < n_spokes, *sizes.shared)
+    ridge = 1 / jnp.where(np.arange(len(factors)) < n_spokes, sizes.shared[0], sizes.shared[1])
     coefficients, variances, doubt = _posterior(factors, precision, ridge, residual)
     others = jnp.maximum(1 - doubt * precision, 1e-4)  # one less the feature's pull on itself
 
@@ -156,8 +156,8 @@ def _solve(
     lower = jnp.linalg.cholesky(gram, symmetrize_input=False)
     inverse = jax.scipy.linalg.solve_triangular(lower, identity, lower=True)
     mean = matmul(matmul(inverse, matmul(factors, precision * residual)), inverse)
-    variances = (jnp.square(a).sum(axis=0) for a in (inverse, matmul(inverse, factors)))
-    return (mean, *variances), inverse
+    variances, doubt = (jnp.square(a).sum(axis=0) for a in (inverse, matmul(inverse, factors)))
+    return (mean, variances, doubt), inverse
 
 
 @jax.custom_jvp

@@ -7,7 +7,7 @@ import numpy as np
 from jgw._core.checks import is_traced, pass_nan, require_single, scalar, whole
 from jgw._core.loops import each
 from jgw._core.types import Arrays, Scalar
-from jgw.basins.estimators import estimate, hold_out
+from jgw.basins.estimators import estimate
 from jgw.basins.flow import STEP, land
 from jgw.basins.model import Support
 from jgw.basins.problem import Problem, measure
@@ -60,8 +60,7 @@ def train(
     if bandwidth is None:
         rng = np.random.default_rng(whole(seed, "seed", 0))
         bandwidth = _best_bandwidth(problem, sigma, tuple(options), rng, progress)
-    settings = [jnp.asarray(a, problem.mean.dtype) for a in (bandwidth, *options)]
-    model = estimate(problem, *settings).replace(held_out=hold_out(problem, *settings))
+    model = estimate(problem, bandwidth, *options)
     if is_traced(model):
         return model
     if not np.isfinite(model.critical_height):
@@ -82,7 +81,7 @@ def with_held_out(model: Support) -> Support:
             options = min(1 / (len(patterns) * weights.max()), 1), RIDGE, TOL
         else:
             options = NU, 1 / float(weights[0, 0]) ** 2 - 1, TOL
-        return hold_out(problem, *(jnp.asarray(a, patterns.dtype) for a in (bandwidth, *options)))
+        return estimate(problem, bandwidth, *options).held_out
 
     parts = [np.asarray(part) for part in (model.patterns, model.weights, model.bandwidth)]
     found = [derive(*(part[i] for part in parts)) for i in np.ndindex(model.sweep_shape)]
@@ -133,7 +132,7 @@ def _error(
     trial: Problem, clean: jax.Array, noisy: jax.Array, options: tuple, bandwidth: jax.Array
 ) -> jax.Array:
     """The mean over patterns of the log of the squared error after the flow."""
-    model = estimate(trial, bandwidth, *(jnp.asarray(a, bandwidth.dtype) for a in options))
+    model = estimate(trial, bandwidth, *options)
     left = land(model, noisy, None, STEP, TRIAL_STEPS).pattern - clean
     return jnp.log(jnp.square(left).sum(axis=1) + jnp.finfo(left.dtype).tiny).mean()
 
@@ -142,4 +141,4 @@ def _pruned(model: Support) -> Support:
     """The model without most of its zero weights. A multiple of 64 stays, to share compilations."""
     weights = np.asarray(model.weights)
     kept = np.sort(np.argsort(-weights)[: -(-np.count_nonzero(weights) // 64) * 64])
-    return model.replace(centers=jnp.asarray(kept), weights=jnp.asarray(weights[kept]))
+    return model.replace(**jax.device_put({"centers": kept, "weights": weights[kept]}))
