@@ -140,7 +140,7 @@ def _flow(
     model: Support, noisy: jax.Array, target: Scalar, step: Scalar, max_steps: int
 ) -> tuple[Denoised, jax.Array]:
     course, start = _course(model, noisy.dtype, target, step, max_steps), to_points(model, noisy)
-    state = integrate.run(course, integrate.begin(course, start), max_steps)
+    state = integrate.run(*integrate.begin(course, start), max_steps)
     flags = (integrate.arrived(course, state), state.steps, integrate.at_rest(course, state))
     reached, steps, at_rest = (flag.reshape(noisy.shape[:-1]) for flag in flags)
     return Denoised(_leave(model, course, noisy, start, state.point), reached, steps), at_rest
@@ -151,6 +151,6 @@ def _trajectory(
     model: Support, noisy: jax.Array, target: Scalar, step: Scalar, max_steps: int
 ) -> jax.Array:
     course, start = _course(model, noisy.dtype, target, step, max_steps), to_points(model, noisy)
-    later = integrate.path(course, integrate.begin(course, start), max_steps)[1]
+    later = integrate.path(*integrate.begin(course, start), max_steps)[1]
     points = jnp.concatenate([start[None], later])
     return jax.vmap(partial(_leave, model, course, noisy, start), out_axes=-2)(points)

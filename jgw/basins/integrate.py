@@ -10,6 +10,7 @@ import jax.numpy as jnp
 from jgw._core import platforms
 from jgw._core.blocks import accelerator_rows, anywhere, map_blocks
 from jgw._core.derivatives import jvp_of_varied, with_value
+from jgw._core.sharding import alike
 from jgw.basins.model import BLOCK, Landscape
 
 __all__ = ["Course", "State", "arrived", "at_rest", "begin", "path", "run"]
@@ -55,14 +56,16 @@ def at_rest(course: Course, state: State, margin: float = 2) -> jax.Array:
     return jnp.square(state.velocity).sum(axis=1) <= tolerance**2
 
 
-def begin(course: Course, points: jax.Array) -> State:
-    """The state before the first step."""
+def begin(course: Course, points: jax.Array) -> tuple[Course, State]:
+    """The course and the first state, for `run` or `path`."""
+    # Else a gradient in the model would sum over a mesh within steps that some devices skip.
+    course, points = alike((course, points))
     field = jax.checkpoint(lambda block: course.field(block))
     height, velocity = map_blocks(field, points, size=BLOCK, work=course.field.work)
     steps = jnp.zeros_like(height, jnp.int32)
     state = State(points, height, velocity, jnp.full_like(height, course.step), steps, steps > 0)
     valid = jnp.isfinite(height + course.step) & ~jnp.isnan(course.target)
-    return state._replace(moving=valid & ~arrived(course, state) & ~at_rest(course, state))
+    return course, state._replace(moving=valid & ~arrived(course, state) & ~at_rest(course, state))
 
 
 @partial(jax.custom_jvp, nondiff_argnums=(2,))
