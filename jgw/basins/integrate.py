@@ -63,7 +63,7 @@ def begin(course: Course, points: jax.Array) -> tuple[Course, State]:
     field = jax.checkpoint(lambda block: course.field(block))
     height, velocity = map_blocks(field, points, size=BLOCK, work=course.field.work)
     steps = jnp.zeros_like(height, jnp.int32)
-    state = State(points, height, velocity, jnp.full_like(height, course.step), steps, steps > 0)
+    state = State(points, height, velocity, jnp.zeros_like(height) + course.step, steps, steps > 0)
     valid = jnp.isfinite(height + course.step) & ~jnp.isnan(course.target)
     return course, state._replace(moving=valid & ~arrived(course, state) & ~at_rest(course, state))
 
