@@ -31,7 +31,7 @@ def denoise(
             patterns and fills gaps. It is the default unless an option of the flow is given.
             ``"flow"`` is the paper's: it moves a pattern until it meets the support, ``f = r``.
             One that is inside comes back unchanged, and one with a NaN all NaN. Its derivatives
-            are those of the steps taken; in reverse mode they store ``max_steps`` states.
+            are those of the steps taken; their memory does not depend on ``max_steps``.
         sigma: for the tangent, the standard deviation of the noise; by default it is estimated.
         level: for the flow, the ``r`` to stop at, by default ``model.level``.
         step: for the flow, the Euler step in ``(0, 1]``, by default 0.25; 1 goes to ``m(x)``.
