@@ -133,7 +133,7 @@ def test_a_large_batch_matches_numpy_in_any_shape():
 
 def test_the_flows_derivatives_are_those_of_its_trajectory(x64):
     model, options = moons(), {"max_steps": 60, "step": 0.05}
-    args = rng().normal(size=(integrate.REPLAYED + 9, 2)), 0.31, float(model.level)
+    args = rng().normal(size=(integrate.BLOCK + 9, 2)), 0.31, float(model.level)
 
     def end(x, bandwidth, level):
         return flow(model.replace(bandwidth=bandwidth), x, level=level, **options).pattern

@@ -17,7 +17,6 @@ __all__ = ["Course", "State", "arrived", "at_rest", "begin", "path", "run"]
 
 FLAT = 0.1  # below this speed steps may lengthen, to cover as much ground as they would at it
 WINDOW = 16  # states that a gradient stores; most flows end within as many steps
-REPLAYED = 128  # points at a time in a derivative, on a CPU
 SLACK = 4  # steps by which a replay, which rounds differently, may outlast its original
 
 
@@ -117,26 +116,29 @@ def _replay(fixed: tuple, steps: jax.Array, bound: int, course: Course, start: S
     """`run` as a `path`, for a block of points and a `WINDOW` of steps at a time.
 
     Each window finds its first state anew from ``fixed``, the course and the start without their
-    derivatives. So reverse mode stores one window, however many there are.
+    derivatives. So reverse mode stores one window, however many there are. The checkpoint around
+    the branch keeps a window that is skipped from storing zeros in place of its states.
     """
 
     @jax.checkpoint
-    def window(rows: jax.Array, first: jax.Array, state: State) -> State:
-        again = run(fixed[0]._replace(max_steps=first), _take(fixed[1], rows), bound)
+    def window(origin: State, first: jax.Array, state: State) -> State:
+        again = run(fixed[0]._replace(max_steps=first), origin, bound)
         products = jax.checkpoint_policies.dots_saveable
         return path(course, with_value(state, again), min(WINDOW, bound), products)[0]
 
     @jax.checkpoint
     def of_block(rows: jax.Array, *block: jax.Array) -> State:
+        origin = _take(fixed[1], rows)
+
         @jax.checkpoint
         def step(state: State, first: jax.Array) -> tuple[State, None]:
             needed = anywhere(first < steps[rows] + SLACK)
-            return jax.lax.cond(needed, partial(window, rows, first), lambda s: s, state), None
+            return jax.lax.cond(needed, partial(window, origin, first), lambda s: s, state), None
 
         return jax.lax.scan(step, State(*block), jnp.arange(0, bound, WINDOW, jnp.int32))[0]
 
     order, work = jnp.argsort(steps), WINDOW * course.field.work  # a block's points stop together
-    ends = map_blocks(of_block, order, *_take(start, order), size=REPLAYED, work=work)
+    ends = map_blocks(of_block, order, *_take(start, order), size=BLOCK, work=work)
     return _take(ends, jnp.zeros_like(order).at[order].set(jnp.arange(len(order))))
 
 
