@@ -210,7 +210,7 @@ def test_labels_are_never_read_by_position():
     ],
 )
 def test_a_first_argument_of_the_wrong_type_names_the_right_one(call):
-    with pytest.raises(TypeError, match=r"networkx Graph, but must be a \w+ from"):
+    with pytest.raises(TypeError, match=r"networkx Graph, but must be a \w+( or \w+)? from"):
         call(nx.path_graph(3))
 
 

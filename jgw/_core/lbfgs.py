@@ -19,7 +19,6 @@ with warnings.catch_warnings(action="ignore", category=DeprecationWarning):
 
 __all__ = ["Minimum", "minimize"]
 
-_HISTORY = 6  # pairs of curvature estimates; more cost time and save few iterations
 _LEAST_STEP = 1e-6  # backtracking that goes below this has reached the rounding error
 
 
@@ -33,12 +32,17 @@ class Minimum(NamedTuple):
 
 
 def minimize(
-    loss: Callable[[jax.Array], jax.Array], start: jax.Array, max_iter: int | jax.Array, tol: float
+    loss: Callable[[jax.Array], jax.Array],
+    start: jax.Array,
+    max_iter: int | jax.Array,
+    tol: float,
+    history: int = 6,
 ) -> Minimum:
     """Minimise a positive ``loss`` with autodiff gradients.
 
     It has converged when the loss falls by less than the fraction ``tol`` in an iteration, on a
     running average. Unlike a test on the gradient, that does not depend on the scale of the loss.
+    It keeps ``history`` pairs of curvature estimates; more cost time and save few iterations.
 
     The loop backtracks by itself, so that ``loss`` is compiled once: jaxopt's line searches
     compile it three to five times. The loss never ends above its start.
@@ -52,7 +56,7 @@ def minimize(
 
     def iterate(search: _Search) -> _Search:
         params, state, step, gain = search
-        solver = jaxopt.LBFGS(loss, stepsize=lambda _: step, history_size=_HISTORY)
+        solver = jaxopt.LBFGS(loss, stepsize=lambda _: step, history_size=history)
         moved, new = solver.update(params, state)
         # Without a measured, positive curvature, aim at a tenth off the loss.
         gamma = jnp.where(new.gamma > 0, new.gamma, 0.1 * new.value / (new.error**2 + 1e-30))
@@ -65,7 +69,7 @@ def minimize(
 
     # The first iteration moves nowhere, from an infinite loss, and so evaluates the start.
     unknown = jaxopt.LBFGS(
-        lambda p: jnp.full((), jnp.inf, p.dtype), stepsize=1.0, history_size=_HISTORY
+        lambda p: jnp.full((), jnp.inf, p.dtype), stepsize=1.0, history_size=history
     )
     one = jnp.ones((), start.dtype)
     end = jax.lax.while_loop(

@@ -39,6 +39,7 @@ ITERATIONS = {"paper": 100, "adaptive": 20}  # that a level usually takes
 BLOCK = 256  # signals at a time, which bounds the memory of a gradient
 # The relative fall of the loss in an iteration at which a level is done. Whitened steps are longer.
 TOL = {"paper": 1e-4, "adaptive": 3e-3}
+HISTORY = {"paper": 6, "adaptive": 3}  # of L-BFGS, which has little to learn of whitened weights
 
 Advance = Callable[[Arrays, int], None]  # hears of each partial result, and how much was done
 
@@ -102,7 +103,9 @@ def _train_level(
         start, free = jnp.zeros_like(window.level.P.values), lambda p: p
     else:
         start, free = whitened(window, gain, *objective[:2], (a_bar, d_bar, worth), mesh)
-    best = lbfgs.minimize(lambda z: loss(free(z)), start, objective.max_iter, TOL[method])
+    best = lbfgs.minimize(
+        lambda z: loss(free(z)), start, objective.max_iter, TOL[method], HISTORY[method]
+    )
     return best._replace(params=free(best.params))
 
 

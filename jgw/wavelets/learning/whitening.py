@@ -42,29 +42,23 @@ def whitened(
     at = P.rows, jnp.where(place < 0, width, place)
     linked = jnp.tile(parent[:, None], (1, width)).at[at].set(P.columns, mode="drop")
 
-    def curvature(
-        blocks: tuple, linked: jax.Array, parent: jax.Array, *scales: jax.Array
-    ) -> jax.Array:
-        (a_bar, _, worth), (gain, weight) = blocks, scales
-        gaps = gain[None, :, None, None] * (a_bar[:, linked] - a_bar[:, parent, None])
-        return weight[:, None, None] * einsum("bkis,bkjs->kij", gaps * worth[:, None, None], gaps)
+    def curvature(linked: jax.Array, parent: jax.Array, blocks: tuple) -> jax.Array:
+        a_bar, _, worth = blocks
+        gaps = a_bar[:, linked] - a_bar[:, parent, None]
+        return einsum("bkis,bkjs->kij", gaps * worth[:, None, None], gaps)
 
-    def curvatures(rows: tuple, blocks: tuple) -> jax.Array:
-        work = width * blocks[2].size
-        return map_blocks(partial(curvature, blocks), *rows, size=1 + CACHED // work, work=3 * work)
-
-    _, d_bar, worth = blocks
-    size = gain * (abs(d_bar) * worth[:, None]).sum(axis=(0, 2)) / worth.sum()
-    weight = jax.lax.rsqrt(smoothing + (LEFT * size) ** 2)  # s″ of a typical detail, in effect
-    hessian = sharding.total(curvatures, mesh)((linked, parent, gain, weight), blocks)
-
-    def inverse_root(hessian: jax.Array) -> jax.Array:
+    def inverse_root(linked: jax.Array, parent: jax.Array, weight: jax.Array) -> jax.Array:
+        hessian = weight[:, None, None] * sharding.total(curvature, mesh)(linked, parent, blocks)
         identity = jnp.broadcast_to(jnp.eye(width, dtype=gain.dtype), hessian.shape)
         floor = 2 * ridge + DAMPING * (1 + (hessian * identity).sum(axis=(1, 2), keepdims=True))
         lower = jnp.linalg.cholesky(hessian + floor * identity, symmetrize_input=False)
         return jax.scipy.linalg.solve_triangular(lower, identity, lower=True)
 
-    roots = map_blocks(inverse_root, hessian, size=1 + CACHED // width**2, work=4 * width**2)
+    _, d_bar, worth = blocks
+    size = gain * (abs(d_bar) * worth[:, None]).sum(axis=(0, 2)) / worth.sum()
+    weight = gain**2 * jax.lax.rsqrt(smoothing + (LEFT * size) ** 2)  # s″, in effect
+    work = width * (worth.size + width)
+    roots = map_blocks(inverse_root, linked, parent, weight, size=1 + CACHED // work, work=4 * work)
 
     def free(z: jax.Array) -> jax.Array:
         return einsum("kij,ki->kj", roots, z).at[at].get(mode="fill", fill_value=0)

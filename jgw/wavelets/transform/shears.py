@@ -6,6 +6,7 @@ the inverse is the same loop backwards, and a gradient undoes steps instead of s
 
 from collections.abc import Sequence
 from functools import partial
+from itertools import pairwise
 
 import jax
 import jax.numpy as jnp
@@ -44,14 +45,20 @@ def lay_out(steps: Sequence[Entries]) -> tuple[Shears, list[np.ndarray], list[in
     per_step = sum(len(rows) for rows, _, _ in steps) / width / max(len(steps), 1)
     # A quarter of the mean step wastes little on padding, and 2**13 pieces still fit the cache.
     chunk = int(2 ** np.clip(np.round(np.log2(1 + per_step / 4)), 4, 13))
-    no_entries = (np.zeros(0, int),) * 3
-    parts = [cut(step, width, chunk) for step in steps] or [cut(no_entries, 1, chunk)]
-    starts = np.cumsum([0] + [len(part[0]) // chunk for part in parts[: len(steps)]]).tolist()
-    places = [
-        part[3] + start * chunk * width for part, start in zip(parts, starts[:-1], strict=False)
-    ]
-    rows, columns, weights = (np.concatenate([part[i] for part in parts]) for i in range(3))
-    arrays = (a.reshape(-1, chunk, *a.shape[1:]) for a in (rows, columns, weights))
+    n_pieces = [(-(-np.bincount(rows) // width)).sum() for rows, _, _ in steps]
+    starts = np.cumsum([0, *(-(-count // chunk) for count in n_pieces)]).tolist()
+    shape = starts[-1], chunk, width
+    arrays = (
+        np.empty(shape[:2], np.int32),
+        np.empty(shape, np.int32),
+        np.empty(shape, jnp.result_type(float)),
+    )
+    places = []
+    for step, (start, stop) in zip(steps, pairwise(starts), strict=True):
+        *parts, place = cut(step, width, chunk)
+        for array, part in zip(arrays, parts, strict=True):
+            array[start:stop] = part.reshape(array[start:stop].shape)
+        places.append(place + start * chunk * width)
     return Shears(*map(jax.device_put, arrays)), places, starts
 
 
