@@ -94,7 +94,12 @@ def by_polynomials(kind, graph, every_way=False):
             yield Row(f"filter, {operation}", f"{size} × 1", partial(heat, ours, x[:1]), peers)
     if not every_way:
         return
-    yield Row("chebyshev", size, lambda: spectral.chebyshev(graph), {"PyGSP": their_graph})
+    yield Row(
+        "chebyshev",
+        size,
+        lambda: spectral.chebyshev(graph),
+        {"PyGSP, which only estimates a bound": their_graph},
+    )
     theirs, columns = their_graph(), host.T.astype(float, order="C")
     peers = {PYGSP: lambda: pygsp.filters.Heat(theirs, 10).filter(columns)}
     yield Row("filter, Chebyshev", name, partial(heat, domain, x), peers, "eager, PyGSP")

@@ -21,9 +21,11 @@ CSR = "SciPy CSR"
 
 def rows(quick: bool) -> Iterator[Row]:
     for n in [100] if quick else [4_000, 250_000]:
-        yield from in_full(f"knn {n:,}", inputs.knn(n), 16 if quick else 256)
+        yield from in_full(f"knn {n:,}", inputs.knn(n), 16 if quick else 256, n < 10_000)
     if not quick:
         yield from the_rest("mesh 4,000", inputs.mesh(4_000))
+        graph = inputs.mesh(40_000)
+        yield from compress_and_denoise("mesh 40,000", graph, *set_up(graph, 64))
         yield from in_brief("stations 144", jgw.datasets.us_temperature()[0])
         yield from in_brief("road 2,642", jgw.datasets.minnesota())
         for kind in (inputs.grid, inputs.shuffled, inputs.mesh, inputs.power_law):
@@ -47,7 +49,7 @@ def in_brief(name: str, graph: Graph) -> Iterator[Row]:
         yield Row("analysis", f"{name} × {len(part)}", ours, threaded(CSR, peer.analysis, part))
 
 
-def in_full(name: str, graph: Graph, count: int) -> Iterator[Row]:
+def in_full(name: str, graph: Graph, count: int, tasks: bool) -> Iterator[Row]:
     w, peer, x = set_up(graph, count)
     label, on_device = f"{name} × {count}", jax.device_put(x)
     for operation in ("analysis", "synthesis"):
@@ -72,7 +74,14 @@ def in_full(name: str, graph: Graph, count: int) -> Iterator[Row]:
     ours = partial(wavelets.analysis, w, on_device[:16])
     yield Row("analysis", f"{name} × 16", ours, peers, "eager, PyGSP")
 
-    k = graph.n_vertices // 10
+    if tasks:
+        yield from compress_and_denoise(name, graph, w, peer, x)
+
+
+def compress_and_denoise(
+    name: str, graph: Graph, w: wavelets.Wavelets, peer: Lifting, x: np.ndarray
+) -> Iterator[Row]:
+    label, on_device, k = f"{name} × {len(x)}", jax.device_put(x), graph.n_vertices // 10
     errors = [
         wavelets.relative_error(x[:2], y)
         for y in (peer.compress(x[:2], k), wavelets.compress(w, x[:2]))

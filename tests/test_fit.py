@@ -16,8 +16,9 @@ from numpy.testing import assert_allclose, assert_array_equal
 import jgw
 from benchmarks import inputs
 from jgw import wavelets as wv
-from jgw.wavelets.learning import joint
+from jgw.wavelets.learning import greedy, joint
 from jgw.wavelets.learning.training_signals import read_signals
+from tests.compiling import compilations
 from tests.graphs import AWKWARD, path, random_graph
 from tests.reference import lifting_matrices
 
@@ -270,3 +271,32 @@ def test_a_sweep_equals_a_loop_and_saves(tmp_path):
         assert_allclose(coeffs[i], wv.analysis(single, x), atol=1e-3)
         assert_array_equal(swept.report.converged[i], single.report.converged)
     assert np.isnan(coeffs[2, 0]) and not swept.report.converged[2].any()
+
+
+def test_a_fit_compiles_each_of_its_programs_once():
+    graph = jgw.graph.cycle(11)
+    with compilations() as compiled:
+        wv.fit(graph, np.random.default_rng(0).normal(size=(5, 11)), steps=3)
+    for name in "_train_group", "_round", "_from_scratch":
+        assert compiled.count(f"jit({name})") == 1
+
+
+def test_whitening_reaches_the_same_minimum_in_fewer_iterations(x64, monkeypatch):
+    graph, temps = jgw.datasets.us_temperature(complete=True)
+    problem = wv.prepare(graph, temps[:40])
+
+    def finest():
+        greedy._train_group.small.clear_cache()
+        report = wv.train(problem, steps=0, max_iter=500).report
+        return report.loss[-1], report.iterations[-1]
+
+    def as_they_are(window, *_):
+        return 0 * window.level.P.values, lambda p: p
+
+    monkeypatch.setitem(greedy.TOL, "adaptive", 1e-6)
+    loss, iterations = finest()
+    monkeypatch.setattr(greedy, "whitened", as_they_are)
+    plain_loss, plain_iterations = finest()
+    jax.clear_caches()
+    assert_allclose(loss, plain_loss, rtol=2e-3)
+    assert 2 * iterations < plain_iterations

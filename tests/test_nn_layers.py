@@ -187,3 +187,16 @@ def test_plots_draw_each_level_and_each_map():
     pooled = nn.mean_pool(levels.poolings[0], MAPS[0])
     panels = jgw.plot.feature_maps(GRAPH, pooled, hierarchy=levels)
     assert_allclose([panel.collections[0].get_array() for panel in panels], pooled)
+
+
+@pytest.mark.parametrize("method", ["amg", "kron"])
+def test_the_gradients_of_both_poolings_are_the_dense_ones(method, x64):
+    pooling = nn.hierarchy(random_graph(2, 40), 1, method=method, steps=2).poolings[0]
+    matrix, x = pooling.restriction.to_scipy().toarray(), np.random.default_rng(0).normal(size=40)
+    assert_allclose(jax.jacrev(nn.mean_pool, 1)(pooling, x), matrix, atol=1e-12)
+    winners = np.eye(40)[np.where(matrix > 0, x, -np.inf).argmax(axis=1)]
+    for jacobian in jax.jacrev, jax.jacfwd:
+        assert_allclose(jacobian(nn.max_pool, 1)(pooling, x), winners)
+    tied = jax.jacrev(nn.max_pool, 1)(pooling, np.zeros(40))
+    assert_allclose((tied * (matrix > 0)).sum(axis=1), 1)
+    assert np.isnan(jax.jvp(lambda x: nn.max_pool(pooling, x), (np.nan * x,), (x,))[0]).all()

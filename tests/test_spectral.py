@@ -445,3 +445,17 @@ def test_the_order_of_a_level_does_not_identify_a_run(tmp_path):
     options = {"network": network, "epochs": 1, "checkpoint": tmp_path / "run.npz"}
     first, resumed = (jgw.nn.fit(h, X, [0, 1, 0], **options) for h in (fixed, levels))
     chex.assert_trees_all_equal(first.params, resumed.params)
+
+
+@pytest.mark.parametrize("order", [None, 30])
+def test_a_sweep_of_banks_shares_one_recurrence(order, x64):
+    graph, times = jgw.graph.cycle(12), np.array([0.1, 1.0, 3.0])
+    x, laplacian = np.random.default_rng(0).normal(size=(2, 12)), jgw.graph.laplacian(graph)
+
+    def bands(domain, time):
+        return spectral.analysis(domain, x, lambda v: jnp.exp(-time * jnp.outer(np.r_[1, 2], v)))
+
+    sweep, domain = jax.jit(jax.vmap(bands, (None, 0))), spectral.chebyshev(graph, order)
+    heat = [[x @ scipy.linalg.expm(-t * k * laplacian.toarray()) for k in (1, 2)] for t in times]
+    assert_allclose(sweep(domain, times), np.swapaxes(heat, 1, 2), atol=1e-5)
+    assert sweep.lower(domain, times).as_text().count("stablehlo.while") == 1
