@@ -69,8 +69,10 @@ def test_joint_training_runs_on_any_graph_within_its_work():
     for n_links, n_signals in itertools.product(10 ** np.arange(2, 10), (32, 100, 10**5)):
         w = types.SimpleNamespace(n_links=n_links, n_levels=10)
         steps = joint.default_steps(w, n_signals)
-        assert 100 <= steps <= 6000 and joint.default_steps(w, 31) == 0
-        assert steps * joint._batch(w, n_signals) <= max(800, 1.5 * joint.WORK / n_links)
+        assert steps <= 6000 and joint.default_steps(w, 31) == 0
+        assert (
+            800 <= steps * joint._batch(n_links, n_signals) <= max(800, 1.5 * joint.WORK / n_links)
+        )
 
 
 def test_a_problem_holds_the_signals_in_their_own_units():

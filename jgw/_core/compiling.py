@@ -14,11 +14,10 @@ from jgw._core.types import Arrays
 __all__ = ["Program"]
 
 SMALL = 2**20  # entries of the largest argument, up to which a CPU's kernels last microseconds
-# Such kernels lose by being split among threads or handed to a library, and gain nothing from
-# long optimisation. XLA passes over a name that it does not know.
+# Such kernels lose by being split among threads or handed to a library. XLA passes over a name
+# that it does not know.
 FOR_SMALL = {
-    "xla_disable_hlo_passes": "cpu-parallel-task-assigner,dot-library-rewriter,library-rewriter",
-    "xla_backend_optimization_level": 1,
+    "xla_disable_hlo_passes": "cpu-parallel-task-assigner,dot-library-rewriter,library-rewriter"
 }
 
 

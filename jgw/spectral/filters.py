@@ -8,7 +8,6 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from jgw._core.blocks import anywhere
 from jgw._core.checks import is_traced, require_single
 from jgw._core.types import ArrayLike
 from jgw.spectral import polynomials
@@ -233,8 +232,7 @@ def _interval(
     """
     if domain.order is None:
         held = jax.lax.stop_gradient(domain.bound)
-        moves = anywhere(~is_slope(sampled, slopes))  # so that a sweep keeps one matrix
-        domain = domain.replace(bound=jnp.where(moves, domain.bound, held))
+        domain = domain.replace(bound=jnp.where(is_slope(sampled, slopes), held, domain.bound))
     return polynomials.stretched(domain), domain.values.at[0].set(0)
 
 

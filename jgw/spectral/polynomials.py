@@ -143,9 +143,22 @@ def stretched(domain: Chebyshev) -> Chebyshev:
     """The same numbers, but the matrix's derivative takes in that of the bound."""
     if domain.kind != "combinatorial":
         return domain
-    shrink = 1 / (domain.bound / jax.lax.stop_gradient(domain.bound))  # 1, in any units
-    weights = domain.matrix.weights + (domain.matrix.weights + domain.on_diagonal) * (shrink - 1)
+    weights = _unchanged(domain.matrix.weights, domain.on_diagonal, domain.bound)
     return domain.replace(matrix=domain.matrix.replace(weights=weights))
+
+
+@jax.custom_jvp  # so that a sweep over responses, which may each hold the bound, shares one matrix
+def _unchanged(weights: jax.Array, on_diagonal: jax.Array, bound: jax.Array) -> jax.Array:
+    return weights
+
+
+@_unchanged.defjvp
+def _unchanged_jvp(primals: tuple, tangents: tuple) -> tuple[jax.Array, jax.Array]:
+    def rescaled(weights: jax.Array, bound: jax.Array) -> jax.Array:
+        shrink = 1 / (bound / jax.lax.stop_gradient(bound))  # 1, in any units
+        return weights + (weights + primals[1]) * (shrink - 1)
+
+    return jax.jvp(rescaled, primals[::2], tangents[::2])
 
 
 def _laid_out(full: sp.csr_array) -> dict[str, Arrays]:
