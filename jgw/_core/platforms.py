@@ -58,7 +58,9 @@ def late(function: Callable[..., T], *args: Arrays) -> T:
 
     guess = _known.value or _kind(jax.default_backend())
     jaxpr, shapes = jax.make_jaxpr(_assuming(guess, of_leaves), return_shape=True)(*leaves)
-    out = _late.bind(*leaves, function=of_leaves, guess=guess, jaxpr=jaxpr)
+    # As a function, since JAX would look into a jaxpr and ask for rules to expand its parts.
+    traced, avals = jaxpr_as_fun(jaxpr), tuple(jaxpr.out_avals)
+    out = _late.bind(*leaves, function=of_leaves, guess=guess, traced=traced, avals=avals)
     return jax.tree.unflatten(jax.tree.structure(shapes), out)
 
 
@@ -81,14 +83,14 @@ def _assuming(platform: Platform, function: Callable[..., T]) -> Callable[..., T
     return call
 
 
-def _run_late(*leaves: jax.Array, function: Callable, guess: Platform, jaxpr: Arrays) -> list:
-    return jax.tree.leaves(
-        (jaxpr_as_fun(jaxpr) if _known.value in (None, guess) else function)(*leaves)
-    )
+def _run_late(
+    *leaves: jax.Array, function: Callable, guess: Platform, traced: Callable, avals: tuple
+) -> list:
+    return jax.tree.leaves((traced if _known.value in (None, guess) else function)(*leaves))
 
 
 _late = Primitive("late")
 _late.multiple_results = True
 _late.def_impl(_run_late)
-_late.def_abstract_eval(lambda *_, jaxpr, **__: jaxpr.out_avals)
+_late.def_abstract_eval(lambda *_, avals, **__: avals)
 lower_by_platform(_late, _run_late)
