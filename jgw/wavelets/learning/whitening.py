@@ -20,6 +20,7 @@ __all__ = ["whitened"]
 
 LEFT = 0.3  # of a Haar detail's size, that a prediction usually leaves
 DAMPING = 1e-3  # of a detail's whole curvature; the update blurs what is smaller
+ECHO = 0.3  # of the update that a link makes, which comes back in the details that it predicts
 CACHED = 2**18  # values of predictors that a CPU takes at a time
 
 einsum = partial(jnp.einsum, precision="highest")
@@ -47,18 +48,26 @@ def whitened(
         gaps = a_bar[:, linked] - a_bar[:, parent, None]
         return einsum("bkis,bkjs->kij", gaps * worth[:, None, None], gaps)
 
-    def inverse_root(linked: jax.Array, parent: jax.Array, weight: jax.Array) -> jax.Array:
-        hessian = weight[:, None, None] * sharding.total(curvature, mesh)(linked, parent, blocks)
+    def inverse_root(
+        linked: jax.Array, parent: jax.Array, weight: jax.Array, echo: jax.Array
+    ) -> jax.Array:
+        hessian = sharding.total(curvature, mesh)(linked, parent, blocks)
         identity = jnp.broadcast_to(jnp.eye(width, dtype=gain.dtype), hessian.shape)
+        hessian = weight[:, None, None] * (hessian + echo[:, None] * identity)
         floor = 2 * ridge + DAMPING * (1 + (hessian * identity).sum(axis=(1, 2), keepdims=True))
         lower = jnp.linalg.cholesky(hessian + floor * identity, symmetrize_input=False)
         return jax.scipy.linalg.solve_triangular(lower, identity, lower=True)
 
     _, d_bar, worth = blocks
-    size = gain * (abs(d_bar) * worth[:, None]).sum(axis=(0, 2)) / worth.sum()
-    weight = gain**2 * jax.lax.rsqrt(smoothing + (LEFT * size) ** 2)  # s″, in effect
+    size = (abs(d_bar) * worth[:, None]).sum(axis=(0, 2)) / worth.sum()
+    # A link to a far smaller region moves it far, and must take shorter steps.
+    ratio = jnp.zeros_like(linked, gain.dtype).at[at].set(window.ratio, mode="drop")
+    echo = worth.sum() * (ECHO * ratio * size[:, None]) ** 2
+    weight = gain**2 * jax.lax.rsqrt(smoothing + (LEFT * gain * size) ** 2)  # s″, in effect
     work = width * (worth.size + width)
-    roots = map_blocks(inverse_root, linked, parent, weight, size=1 + CACHED // work, work=4 * work)
+    roots = map_blocks(
+        inverse_root, linked, parent, weight, echo, size=1 + CACHED // work, work=4 * work
+    )
 
     def free(z: jax.Array) -> jax.Array:
         return einsum("kij,ki->kj", roots, z).at[at].get(mode="fill", fill_value=0)
