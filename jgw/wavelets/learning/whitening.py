@@ -19,8 +19,8 @@ from jgw.wavelets.transform.plan import Window
 __all__ = ["whitened"]
 
 LEFT = 0.3  # of a Haar detail's size, that a prediction usually leaves
-DAMPING = 1e-3  # of a detail's whole curvature; the update blurs what is smaller
-ECHO = 0.3  # of the update that a link makes, which comes back in the details that it predicts
+DAMPING = 1e-2  # of a detail's whole curvature; the update blurs what is smaller
+ECHO = 2.0  # the weight of the update that a link makes; at 0.3 a few early steps overshoot
 CACHED = 2**18  # values of predictors that a CPU takes at a time
 
 einsum = partial(jnp.einsum, precision="highest")
