@@ -49,7 +49,7 @@ def read(names: Sequence[Hashable], signals: Data, targets: Data, blind: bool) -
 
 def usable(examples: Examples, regress: bool) -> Examples:
     """Without the signals that have no value, or no value among their targets."""
-    x, y, *labels = examples
+    x, y = examples.signals, examples.targets
     y = as_values(y, x.shape[-1]) if regress else y
     empty = np.isnan(x).reshape(len(x), -1).all(axis=1)
     if regress:
@@ -60,7 +60,8 @@ def usable(examples: Examples, regress: bool) -> Examples:
         raise ValueError(f"targets has shape {y.shape}, but classes must be one per signal.")
     if empty.all():
         raise ValueError("each signal, or else its targets, is NaN throughout.")
-    return Examples(*((x[~empty], y[~empty]) if empty.any() else (x, y)), *labels)  # type: ignore[arg-type]
+    x, y = (x[~empty], y[~empty]) if empty.any() else (x, y)
+    return examples._replace(signals=x, targets=y)
 
 
 def like(validation: Examples, training: Examples) -> Examples:

@@ -1,7 +1,6 @@
 """The hierarchy of coarser graphs that a network pools through, and the two pooling operators."""
 
 from functools import partial, reduce
-from operator import itemgetter
 from typing import Self
 
 import jax
@@ -13,7 +12,7 @@ from jgw import spectral
 from jgw._core import sparse
 from jgw._core.blocks import along_vertices
 from jgw._core.checks import one_of, require_single, scalar, whole
-from jgw._core.pytree import PyTree, static
+from jgw._core.pytree import PyTree, each_member, static
 from jgw._core.types import ArrayLike, Arrays
 from jgw.graph import Graph, coarsening
 from jgw.graph.core import require_graph
@@ -46,11 +45,7 @@ class Pooling(PyTree):
         """The inverse of `to_saved`."""
         if restriction.rows.ndim == 1:
             return cls(restriction, **rest, spreading=sparse.matrix(restriction.to_scipy().T))
-        members = [
-            cls.from_saved(**jax.tree.map(itemgetter(i), rest | {"restriction": restriction}))
-            for i in range(len(restriction.rows))
-        ]
-        return jax.tree.map(lambda *parts: jnp.stack(parts), *members)
+        return each_member(cls.from_saved, len(restriction.rows), restriction=restriction, **rest)
 
     @property
     def sweep_shape(self) -> tuple[int, ...]:

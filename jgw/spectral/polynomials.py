@@ -1,6 +1,6 @@
 """Chebyshev polynomials of the Laplacian: filtering with no eigenvectors (Hammond et al. 2011)."""
 
-from operator import itemgetter
+from functools import partial
 from typing import Self
 
 import jax
@@ -10,7 +10,7 @@ import scipy.sparse as sp
 
 from jgw._core import sparse
 from jgw._core.checks import one_of, whole
-from jgw._core.pytree import PyTree, static
+from jgw._core.pytree import PyTree, each_member, static
 from jgw._core.types import Arrays
 from jgw.graph import Graph
 from jgw.graph.core import require_graph
@@ -74,11 +74,7 @@ class Chebyshev(PyTree):
             full = sp.csr_array(shifted + 1j * room)  # a real sum would drop its zeros
             return cls(**_laid_out(full.sorted_indices().real), **rest)
         arrays = {"matrix": matrix, "mass": rest.pop("mass"), "bound": rest.pop("bound")}
-        members = [
-            cls.from_saved(**jax.tree.map(itemgetter(i), arrays), **rest)
-            for i in range(len(matrix.rows))
-        ]
-        return jax.tree.map(lambda *parts: jnp.stack(parts), *members)
+        return each_member(partial(cls.from_saved, **rest), len(matrix.rows), **arrays)
 
     def __repr__(self) -> str:
         return f"Chebyshev(vertices={self.n_vertices}, order={self.order}, kind={self.kind!r})"
