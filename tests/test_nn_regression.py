@@ -258,6 +258,11 @@ def test_columns_of_dates_that_differ_are_not_paired_by_position():
             nn.prepare(GRAPH, in_polars(SIGNALS), in_polars(targets.shift(1, "D")))
 
 
+def test_of_two_columns_of_dates_the_one_that_matches_pairs_the_rows():
+    signals = in_polars(SIGNALS).insert_column(0, pl.Series("due", DAYS.shift(1).to_numpy()))
+    assert_allclose(nn.prepare(GRAPH, signals, in_polars(MIXED)).targets, FIELD, rtol=1e-6)
+
+
 def test_validation_follows_the_labels_of_the_maps():
     axes = {"kind": ["p", "t"], "station": NAMES}
     both = xr.DataArray(np.stack([X, FIELD], 1), axes, ("day", "kind", "station"))

@@ -1,7 +1,7 @@
 """Tables matched to vertices by their labels, and results put back into them."""
 
 import re
-from collections.abc import Iterator, Set
+from collections.abc import Iterable, Iterator, Set
 
 import numpy as np
 import scipy.sparse as sp
@@ -17,6 +17,7 @@ __all__ = [
     "by_rows",
     "by_rows_of",
     "cells",
+    "closest",
     "column_labels",
     "follow",
     "naming_column",
@@ -98,8 +99,14 @@ def to_rows_of(
     rows = None if opened is None else opened.rows
     if keys and opened and _counted(rows) and not _counted(keys):  # then a column may name them
         named = (items(part) for part in opened.columns if is_text(plain(part)))
-        rows = next((names for names in named if len(set(names) & set(keys)) > 1), rows)
+        rows = closest(named, [set(keys)]) or rows
     return follow(rows, keys, values, name)
+
+
+def closest(columns: Iterable[list], others: list[set]) -> list | None:
+    """Of the columns that share several names with one of ``others``, the most like it."""
+    shared = [(set(c) ^ other, c) for c in columns for other in others if len(set(c) & other) > 1]
+    return min(shared, key=lambda pair: len(pair[0]))[1] if shared else None
 
 
 def follow(rows: list | None, keys: list | None, values: Arrays, name: str) -> Arrays:

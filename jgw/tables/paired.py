@@ -6,7 +6,7 @@ from jgw._core.arrays import is_text, items, plain
 from jgw._core.labels import locate
 from jgw._core.types import Data
 from jgw.tables.containers import Names, Table, holds_tables, open_table
-from jgw.tables.matching import by_columns, by_rows, column_labels, to_rows_of
+from jgw.tables.matching import by_columns, by_rows, closest, column_labels, to_rows_of
 from jgw.tables.newcomers import value_columns
 
 __all__ = ["layer_labels", "paired"]
@@ -43,9 +43,7 @@ def _row_keys(table: Table, other: Table | None) -> list | None:
     """A column of dates or names, some of which the other table has too, or else the index."""
     theirs = [] if other is None else [set(other.rows or ()), *map(set, _text_columns(other))]
     shared = (names for names in _text_columns(table) if len(set(names)) == len(names))
-    return next(
-        (names for names in shared if any(len(set(names) & s) > 1 for s in theirs)), table.rows
-    )
+    return closest(shared, theirs) or table.rows
 
 
 def _text_columns(table: Table) -> list[list]:
