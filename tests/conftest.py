@@ -18,6 +18,7 @@ GC_THRESHOLD = 100_000  # tracing makes so many objects that the default spends 
 matplotlib.use("Agg")
 os.environ.setdefault("XLA_FLAGS", XLA_FLAGS)
 os.environ.setdefault("OMP_NUM_THREADS", "1")  # for workers, whose threads would fight for cores
+os.environ.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false")  # the workers share a GPU
 gc.set_threshold(GC_THRESHOLD)
 
 if not hasattr(jax, "enable_x64"):  # where the oldest supported JAX keeps it
