@@ -2,7 +2,6 @@
 
 import argparse
 import importlib
-import math
 import os
 import pkgutil
 import re
@@ -10,19 +9,13 @@ import re
 import jax
 
 import benchmarks
-from benchmarks.harness import measure, smoke
+from benchmarks.harness import cell, measure, smoke
 
 parser = argparse.ArgumentParser(description=__doc__)
 parser.add_argument("topics", nargs="*", help="modules of benchmarks/, by default all")
 parser.add_argument("--only", default="", help="a regex on 'operation, input, mode'")
 parser.add_argument("--quick", action="store_true", help="tiny inputs, to check that it runs")
 args = parser.parse_args()
-
-
-def cell(value: float | str) -> str:
-    if isinstance(value, str):
-        return value
-    return "" if math.isnan(value) else f"{value:,.0f}" if value >= 100 else f"{value:.3g}"
 
 
 print(f"jax {jax.__version__} on {jax.devices()[0].device_kind}, {os.cpu_count()} cores")

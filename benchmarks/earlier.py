@@ -5,6 +5,7 @@ import importlib
 import json
 import os
 import re
+import resource
 import shutil
 import subprocess
 import sys
@@ -47,6 +48,8 @@ def serve(topic: str) -> None:
             named = ((f"{row.operation}, {row.input}, {row.mode}", row) for row in remaining)
             answer, row = next((p for p in named if re.search(*pattern, p[0])), (None, None))
             remaining = remaining if row else rows(False)
+        elif command == "memory":  # the process's peak so far, in GB on Linux
+            answer = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * 1024 / 1e9
         else:
             if command == "cold":
                 jax.clear_caches()
@@ -64,6 +67,8 @@ def best(workers: list[Worker], command: str, turns: int, seconds: float) -> lis
 
 
 def main() -> None:
+    from benchmarks.harness import cell  # here, since the workers import an earlier harness
+
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("commit")
     parser.add_argument("topics", nargs="+", help="modules of benchmarks/")
@@ -72,7 +77,8 @@ def main() -> None:
         "--same-rows", action="store_true", help="give the earlier commit today's benchmarks"
     )
     args = parser.parse_args()
-    print("| row | first ms | then | ratio | warm ms | then | ratio |", "|---" * 7 + "|", sep="\n")
+    columns = "".join(f" {name} | then | ratio |" for name in ("first ms", "warm ms", "process GB"))
+    print(f"| row |{columns}", "|---" * 10 + "|", sep="\n")
     with tempfile.TemporaryDirectory() as folder:
         archive = subprocess.check_output(["git", "archive", args.commit], cwd=ROOT)
         subprocess.run(["tar", "-x"], input=archive, cwd=folder, check=True)
@@ -87,9 +93,9 @@ def main() -> None:
                         quick = [w for w, s in zip(workers, cold, strict=True) if s < VERY_LONG]
                         times = iter(best(quick, "warm", WARM_TURNS, WARM_SECONDS) if quick else ())
                         warm = [next(times) if s < VERY_LONG else s for s in cold]
-                        cells = [
-                            f"{1e3 * a:.4g} | {1e3 * b:.4g} | {a / b:.2f}" for a, b in (cold, warm)
-                        ]
+                        memory = [worker.ask("memory") for worker in workers]
+                        pairs = [1e3 * s for s in cold], [1e3 * s for s in warm], memory
+                        cells = [f"{cell(a)} | {cell(b)} | {a / b:.2f}" for a, b in pairs]
                         print(f"| {name} | {' | '.join(cells)} |", flush=True)
 
 

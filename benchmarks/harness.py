@@ -98,6 +98,13 @@ def smoke(row: Row) -> dict[str, Any]:
     return names | {name: 1e3 * seconds for name, seconds in times.items()}
 
 
+def cell(value: float | str) -> str:
+    """An entry of a table, to three digits or more."""
+    if isinstance(value, str):
+        return value
+    return "" if np.isnan(value) else f"{value:,.0f}" if value >= 100 else f"{value:.3g}"
+
+
 def _once(call: Callable[[], Any]) -> float:
     start = time.perf_counter()
     jax.block_until_ready(call())
