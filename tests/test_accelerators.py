@@ -13,6 +13,8 @@ import jgw
 from jgw import basins, nn, spectral
 from jgw import wavelets as wv
 from jgw._core import blocks, platforms
+from jgw._core.selection import largest
+from jgw.wavelets.transform import dense
 from tests.graphs import AWKWARD, random_graph
 from tests.test_lifting import random_wavelets
 
@@ -37,8 +39,19 @@ def value_and_gradients(function):
     return wrapped
 
 
-def test_accelerators_get_sorted_segment_sums_and_no_loop():
+@pytest.fixture
+def mixed(monkeypatch):
+    """Leaves a small graph some levels that are not dense."""
+    monkeypatch.setattr(dense, "MAX_REGIONS", 11)
+    jax.clear_caches()
+    yield
+    jax.clear_caches()
+
+
+def test_accelerators_get_sorted_segment_sums_and_no_loop(mixed):
     w = random_wavelets(1)[0]
+    n_sparse = sum(size > dense.MAX_REGIONS for size in w.sizes)
+    assert 1 < n_sparse < w.n_levels - 3
     for function in (wv.analysis, wv.synthesis):
         traced = jax.jit(function).trace(w, np.ones((3, w.n_vertices)))
         texts = [traced.lower(lowering_platforms=(name,)).as_text() for name in ("cuda", "tpu")]
@@ -46,7 +59,7 @@ def test_accelerators_get_sorted_segment_sums_and_no_loop():
             texts.append(jax.jit(function).lower(w, np.ones((3, w.n_vertices))).as_text())
         for text in texts:
             scatters = [line for line in text.splitlines() if '"stablehlo.scatter"' in line]
-            assert "stablehlo.while" not in text and len(scatters) == 3 * (w.n_levels - 1)
+            assert "stablehlo.while" not in text and len(scatters) == 3 * (n_sparse + 1)
             assert all("indices_are_sorted = true" in line for line in scatters)
         assert "stablehlo.while" in traced.lower(lowering_platforms=("cpu",)).as_text()
 
@@ -60,7 +73,7 @@ def test_training_takes_the_route_of_the_platform_that_it_is_lowered_for():
 
 
 @pytest.mark.parametrize("seed", range(3))
-def test_the_reference_route_is_the_dense_transform(seed, x64):
+def test_the_reference_route_is_the_dense_transform(seed, mixed, x64):
     w, _, (matrix, approximations) = random_wavelets(seed)
     identity, a = np.eye(w.n_vertices), approximations[2]
     with platforms.assume("accelerator"):
@@ -83,7 +96,7 @@ def test_the_reference_route_on_awkward_graphs(name):
 
 
 @pytest.mark.parametrize("function", [wv.analysis, wv.synthesis])
-def test_gradients_in_the_signal_and_in_the_weights(function, x64):
+def test_gradients_in_the_signal_and_in_the_weights(function, mixed, x64):
     w = random_wavelets(1)[0]
     x = RNG.normal(size=(2, w.n_vertices))
     chex.assert_trees_all_close(*on_both(value_and_gradients(partial(function, w)), x), atol=1e-11)
@@ -105,6 +118,14 @@ def test_training(method, steps, x64):
     assert abs(cpu.weights.predict).max() > 0.05 and cpu.report.iterations.max() == 6
     assert not steps or cpu.report.joint_loss[1] < cpu.report.joint_loss[0]
     chex.assert_trees_all_close(cpu, accelerator, atol=1e-7)
+
+
+@pytest.mark.parametrize("k", [1, 7, 40])
+def test_the_largest_scores_with_ties(k):
+    scores = RNG.integers(0, 9, (5, 40)).astype(np.float32) / 7
+    rank = np.argsort(np.argsort(-scores, kind="stable"))
+    for found in on_both(largest, scores, k):
+        np.testing.assert_array_equal(found, rank < k)
 
 
 def blocked_cases():

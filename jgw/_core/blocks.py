@@ -216,12 +216,21 @@ def _evaluate(signal: jax.Array, *leaves: jax.Array, spec: _Map) -> jax.Array:
     operands = jax.tree.unflatten(spec.structure, leaves)
     n = signal.shape[-1]
     out = map_blocks(
-        lambda x: spec.kernel(operands, x.T).T,
+        lambda x: _by_rows(spec.kernel(operands, _by_rows(x.T))).T,
         signal.reshape(-1, n),
         size=block_size(n),
         work=n + spec.n_out + max(leaf.size for leaf in leaves),  # a product gathers its entries
     )
     return out.reshape(shape)
+
+
+def _by_rows(x: jax.Array) -> jax.Array:
+    """``x``, with each row contiguous. On a GPU, XLA would carry the users' layout through."""
+
+    def pinned(x: jax.Array) -> jax.Array:
+        return jax.lax.optimization_barrier(x.ravel()).reshape(x.shape)
+
+    return platforms.choose(x, cpu=lambda x: x, accelerator=pinned)
 
 
 def _jvp(primals: tuple, tangents: tuple, *, spec: _Map) -> tuple[jax.Array, jax.Array]:

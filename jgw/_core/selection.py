@@ -1,8 +1,11 @@
-"""The k largest of many scores, for a traced k and without sorting, which is slow on CPUs."""
+"""The k largest of many scores, for a traced k."""
+
+from functools import partial
 
 import jax
 import jax.numpy as jnp
 
+from jgw._core import platforms
 from jgw._core.blocks import anywhere
 
 __all__ = ["largest", "threshold"]
@@ -13,15 +16,32 @@ def threshold(
 ) -> tuple[jax.Array, jax.Array]:
     """A value that at least ``k`` non-negative scores reach, and how many do; as few as can be.
 
-    Floats order as their bit patterns do, so it is found bit by bit: the exponent, then at most
-    ``n_digits`` binary digits.
+    It has at most ``n_digits`` binary digits. Floats order as their bit patterns do, so a CPU,
+    which sorts slowly, finds it bit by bit. An accelerator would wait for the host at each bit.
     """
     width = 8 * scores.dtype.itemsize
     bits = jax.lax.bitcast_convert_type(scores, f"int{width}")
+    last = max(jnp.finfo(scores.dtype).nmant - n_digits, 0)
+    found, count = platforms.choose(
+        bits,
+        k,
+        cpu=partial(_bit_by_bit, axis=axis, last=last),
+        accelerator=partial(_by_sorting, axis=axis, last=last),
+    )
+    return jax.lax.bitcast_convert_type(found, scores.dtype), count
 
+
+def _by_sorting(bits: jax.Array, k: jax.Array, axis: int, last: int) -> tuple:
+    place = jnp.zeros_like(bits.max(axis, keepdims=True)) + bits.shape[axis] - k
+    found = jnp.take_along_axis(jnp.sort(bits, axis, stable=False), place, axis, "clip")
+    found = found >> last << last
+    return found, (bits >= found).sum(axis, jnp.int32, keepdims=True)
+
+
+def _bit_by_bit(bits: jax.Array, k: jax.Array, axis: int, last: int) -> tuple:
     def unsettled(state: tuple) -> jax.Array:
         bit, _, count = state
-        return (bit >= max(jnp.finfo(scores.dtype).nmant - n_digits, 0)) & anywhere(count > k)
+        return (bit >= last) & anywhere(count > k)
 
     def try_bit(state: tuple) -> tuple:
         bit, found, count = state
@@ -34,11 +54,9 @@ def threshold(
         )
 
     found = jnp.zeros_like(bits.max(axis, keepdims=True))
-    count = jnp.full_like(found, scores.shape[axis], jnp.int32)
-    _, found, count = jax.lax.while_loop(
-        unsettled, try_bit, (jnp.array(width - 2, bits.dtype), found, count)
-    )
-    return jax.lax.bitcast_convert_type(found, scores.dtype), count
+    count = jnp.full_like(found, bits.shape[axis], jnp.int32)
+    first = jnp.array(8 * bits.dtype.itemsize - 2, bits.dtype)
+    return jax.lax.while_loop(unsettled, try_bit, (first, found, count))[1:]
 
 
 def largest(scores: jax.Array, k: int | jax.Array) -> jax.Array:

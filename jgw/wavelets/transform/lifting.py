@@ -1,6 +1,7 @@
 """The lifting scheme, as Rustamov and Guibas (2013) state it.
 
-GPUs and TPUs run this as it is. CPUs run the same steps as `shears`, and are tested against it.
+GPUs and TPUs run this as it is, and multiply the coarsest levels out in `dense`.
+CPUs run the same steps as `shears`, and are tested against it.
 
 Arrays are ``(n_regions, n_signals)``. ``fine`` is the paper's a at level ℓ + 1; ``a_bar`` and
 ``d_bar`` are its Haar coefficients ā and d̄ at level ℓ, and ``a`` and ``d`` the lifted ones.
@@ -39,18 +40,19 @@ class SegmentSum(PyTree):
 class Level(NamedTuple):
     """The operators between the regions of level ℓ + 1 and their parents."""
 
-    mean: SegmentSum  # Vol(child) / Vol(parent), from each child to its parent
     active: jax.Array  # the children that have a detail; the others come before them
     parent: jax.Array  # par(k) of each active child
-    inactive_share: jax.Array  # Vol(inactive child) / Vol(parent)
+    active_share: SegmentSum  # Vol(child) / Vol(parent), from each active child to its parent
+    inactive_share: jax.Array  # (n_parents, 1) the same of the inactive child
     P: SegmentSum  # predict, whose rows sum to zero
     U: SegmentSum  # update, A_c⁻¹ Pᵀ A_f where it is tied to P
 
 
 def haar(level: Level, fine: jax.Array) -> tuple[jax.Array, jax.Array]:
     """The Haar transform HT of §4.1."""
-    a_bar = level.mean @ fine
-    d_bar = fine[level.active] - a_bar[level.parent]
+    inactive, active = fine[: len(level.inactive_share)], fine[level.active]
+    a_bar = level.active_share.onto(level.inactive_share.astype(fine.dtype) * inactive, +1, active)
+    d_bar = active - a_bar[level.parent]
     return a_bar, d_bar
 
 
@@ -70,8 +72,7 @@ def unlift(level: Level, a: jax.Array, d: jax.Array) -> tuple[jax.Array, jax.Arr
 
 def inverse_haar(level: Level, a_bar: jax.Array, d_bar: jax.Array) -> jax.Array:
     """IHT. The details of a parent's children average to zero, which gives the inactive one's."""
-    excess = level.mean @ jnp.concatenate([jnp.zeros_like(a_bar), d_bar])
-    inactive = a_bar - excess / level.inactive_share.astype(a_bar.dtype)[:, None]
+    inactive = a_bar - (level.active_share @ d_bar) / level.inactive_share.astype(a_bar.dtype)
     return jnp.concatenate([inactive, a_bar[level.parent] + d_bar])
 
 
@@ -96,7 +97,7 @@ def synthesis(levels: Sequence[Level], coeffs: jax.Array) -> jax.Array:
     def backward(level: Level, a: jax.Array, d: jax.Array) -> jax.Array:
         return inverse_haar(level, *unlift(level, a, d))
 
-    a = coeffs[: levels[0].mean.n_rows] if levels else coeffs
+    a = coeffs[: len(levels[0].inactive_share)] if levels else coeffs
     for level in levels:
         a = backward(level, a, coeffs[len(a) : len(a) + len(level.active)])
     return a

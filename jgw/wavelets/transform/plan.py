@@ -2,7 +2,7 @@
 
 It serves two routes, of which JAX picks one when it lowers:
 
-- Accelerators run `lifting`, for which the plan sorts each level's children and links.
+- Accelerators run `lifting` and `dense`, for which the plan sorts each level's children and links.
 - CPUs run `shears`. If a row holds a region's integral, its mean times its volume, each line
   of `lifting.haar` and `lifting.lift` adds multiples of some rows to others, in place: a *shear*.
 
@@ -24,7 +24,7 @@ from jgw._core.blocks import transposed
 from jgw._core.pytree import PyTree, static
 from jgw._core.sparse import Entries, take
 from jgw._core.types import Array, Arrays
-from jgw.wavelets.transform import lifting
+from jgw.wavelets.transform import dense, lifting
 from jgw.wavelets.transform.lifting import Level, SegmentSum
 from jgw.wavelets.transform.links import Links, Weights, eliminate_parents, update_entries
 from jgw.wavelets.transform.shears import Shears, lay_out, shear, shear_reversibly, two_shears
@@ -71,7 +71,7 @@ class Plan(PyTree):
     ratio: jax.Array  # (n_links,) A_f / A_c: the detail's volume over the linked region's
     to_parent: Array  # (n_links,) the link from the same detail to its parent
     by_coarse: Array  # (n_links,) each level's links, in the order of their coarse regions
-    children: Array  # level after level, the regions in the order of their parents
+    by_parent: Array  # (n_vertices,) each level's active regions, in the order of their parents
     share: Array  # level after level, each region's part of its parent's volume
     checksums: jax.Array  # (2,) of the tree with its links, and of the weights
     forward: Chunks
@@ -101,12 +101,12 @@ def derive(tree: Tree, links: Links) -> Plan:
     spans = [slice(*ends) for ends in pairwise(link_starts)][::-1]
     volume = np.array(tree.volume, float)
     ratio, by_coarse = np.empty(len(detail), jnp.result_type(float)), np.empty_like(detail)
-    children, share = [detail[:0]], [ratio[:0]]
+    by_parent, share = np.zeros(len(volume), np.int32), [ratio[:0]]
     forward: list[Entries] = []
     backward: list[Entries] = []
     for (n_coarse, parent), span in zip(tree.merges(), spans, strict=True):
         coarse_volume = np.bincount(parent, volume[: len(parent)])
-        children.append(_order(parent))
+        by_parent[n_coarse : len(parent)] = _order(parent[n_coarse:])
         share.append(volume[: len(parent)] / coarse_volume[parent])
         volume[:n_coarse] = coarse_volume
         ratio[span] = volume[detail[span]] / volume[region[span]]
@@ -142,7 +142,7 @@ def derive(tree: Tree, links: Links) -> Plan:
         "ratio": ratio,
         "to_parent": np.searchsorted(detail, detail).astype(np.int32),
         "by_coarse": by_coarse,
-        "children": np.concatenate(children[::-1]),
+        "by_parent": by_parent,
         "share": np.concatenate(share[::-1]),
         "checksums": np.array([checksum, 0], np.uint32),
         "forward": chunks,
@@ -348,11 +348,12 @@ def window(t: Transform, extent: Extent, shape: Extent) -> Window:
 def _level(t: Transform, extent: Extent, shape: Extent) -> Level:
     """The paper's operators at one level. Padded entries lie past the last row, and are dropped."""
     links = partial(_cut, start=extent.first_link, count=extent.n_links, length=shape.n_links)
-    regions = partial(_cut, start=extent.first_child, count=extent.n_fine, length=shape.n_fine)
-    share, children = regions(t.plan.share, fill=0), regions(t.plan.children, fill=shape.n_fine - 1)
-    family = jnp.where(children < extent.n_coarse, children, t.tree.parent[children])
-    family = jnp.where(jnp.arange(shape.n_fine) < extent.n_fine, family, shape.n_coarse)
+    details = partial(_cut, start=extent.n_coarse, count=extent.n_details, length=shape.n_details)
+    share = partial(_cut, t.plan.share)
     active = jnp.minimum(extent.n_coarse + jnp.arange(shape.n_details), shape.n_fine - 1)
+    family = details(t.tree.parent, fill=shape.n_coarse)
+    siblings = details(t.plan.by_parent, fill=shape.n_details - 1)
+    portion = share(extent.first_child + extent.n_coarse, extent.n_details, shape.n_details, 0)
 
     detail = links(t.links.detail, fill=extent.n_coarse + shape.n_details) - extent.n_coarse
     region = links(t.links.region, fill=shape.n_coarse)
@@ -360,10 +361,10 @@ def _level(t: Transform, extent: Extent, shape: Extent) -> Level:
     predict, update, ratio = (links(a, fill=0) for a in (*t.weights, t.plan.ratio))
     update = update_entries(update, ratio)
     return Level(
-        mean=SegmentSum(family, children, share[children], shape.n_coarse),
         active=active,
         parent=t.tree.parent[active],
-        inactive_share=share[: shape.n_coarse],
+        active_share=SegmentSum(family[siblings], siblings, portion[siblings], shape.n_coarse),
+        inactive_share=share(extent.first_child, extent.n_coarse, shape.n_coarse, 1)[:, None],
         P=SegmentSum(detail, region, predict, shape.n_details),
         U=SegmentSum(region[order], detail[order], update[order], shape.n_coarse),
     )
@@ -379,12 +380,27 @@ def _cut(array: Array, start: Arrays, count: Arrays, length: int, fill: Arrays) 
 
 @jax.jit
 def _analyze_by_levels(t: Transform, x: jax.Array) -> jax.Array:
-    return lifting.analysis(levels(t), x)
+    top, n_top, rest = _split(t, extents(t))
+    c = lifting.analysis(rest, x)
+    return c if top is None else jnp.vstack([dense.analysis(top, c[:n_top]), c[n_top:]])
 
 
 @partial(jax.jit, static_argnames="level")
 def _synthesize_by_levels(t: Transform, c: jax.Array, level: int = 1) -> jax.Array:
-    return lifting.synthesis(levels(t)[level - 1 :], c)
+    top, n_top, rest = _split(t, extents(t)[level - 1 :])
+    c = c if top is None else jnp.vstack([dense.synthesis(top, c[:n_top]), c[n_top:]])
+    return lifting.synthesis(rest, c)
+
+
+def _split(t: Transform, spans: list[Extent]) -> tuple[dense.Top | None, int, list[Level]]:
+    """The levels that are small enough to be dense, the regions of their finest, and the rest."""
+    small = np.array([extent for extent in spans if extent.n_fine <= dense.MAX_REGIONS], np.int32)
+    rest = [_level(t, extent, extent) for extent in spans[len(small) :]]
+    if not len(small):
+        return None, 0, rest
+    stacked, shape = Extent(*small.T), Extent(*small.max(axis=0).tolist())
+    padded = jax.vmap(lambda extent: _level(t, extent, shape))(stacked)
+    return dense.Top(padded, stacked.n_coarse, stacked.n_fine), shape.n_fine, rest
 
 
 def _held(t: Transform, chunks: Chunks) -> Shears:
