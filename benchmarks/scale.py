@@ -18,13 +18,16 @@ def rows(quick: bool) -> Iterator[Row]:
 def at_size(n: int) -> Iterator[Row]:
     x, label, fitted = inputs.signals(inputs.knn(n), 32), f"knn {n:,} × 32", {}
 
-    def build_and_fit() -> None:
+    def build_and_fit(**options: int) -> None:
         fitted.clear()
-        fitted["w"] = jax.block_until_ready(wavelets.fit(inputs.knn(n), x, progress=False))
+        fitted["w"] = jax.block_until_ready(
+            wavelets.fit(inputs.knn(n), x, progress=False, **options)
+        )
 
     def apply(function: object, x: jax.Array) -> jax.Array:
         return function(fitted["w"], x)
 
+    yield Row("builder and fit, steps=0", label, partial(build_and_fit, steps=0), {})
     yield Row("builder and fit", label, build_and_fit, {})
     for function in (wavelets.analysis, wavelets.synthesis) if fitted else ():
         yield Row(function.__name__, label, partial(apply, function, jax.device_put(x)), {})

@@ -1,6 +1,5 @@
 import gc
 import os
-import tempfile
 
 import jax
 import matplotlib
@@ -28,11 +27,8 @@ if not hasattr(jax, "enable_x64"):  # where the oldest supported JAX keeps it
 
 
 def pytest_configure(config):
-    """Share compiled programs among the files, workers and subprocesses of one run."""
-    if "JAX_COMPILATION_CACHE_DIR" not in os.environ:
-        folder = tempfile.TemporaryDirectory()
-        config.add_cleanup(folder.cleanup)
-        os.environ["JAX_COMPILATION_CACHE_DIR"] = folder.name
+    """Share compiled programs among files, workers, subprocesses and runs."""
+    os.environ.setdefault("JAX_COMPILATION_CACHE_DIR", str(config.cache.mkdir("programs")))
     os.environ["JAX_PERSISTENT_CACHE_MIN_COMPILE_TIME_SECS"] = "0"
     jax.config.update("jax_compilation_cache_dir", os.environ["JAX_COMPILATION_CACHE_DIR"])
     jax.config.update("jax_persistent_cache_min_compile_time_secs", 0)

@@ -1,8 +1,9 @@
 """The few large programs of a fit, whose compilation is most of a first call."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
+from typing import Any
 
 import jax
 import numpy as np
@@ -24,9 +25,9 @@ FOR_SMALL = {
 class Program:
     """`jax.jit` of a function, with options for small work on a CPU, and able to compile early."""
 
-    def __init__(self, function: Callable, static_argnames: Sequence[str] = ()) -> None:
-        self.plain = jax.jit(function, static_argnames=static_argnames)
-        self.small = jax.jit(function, static_argnames=static_argnames, compiler_options=FOR_SMALL)
+    def __init__(self, function: Callable, **options: Any) -> None:
+        self.plain = jax.jit(function, **options)
+        self.small = jax.jit(function, **options, compiler_options=FOR_SMALL)
 
     def __call__(self, *args: Arrays) -> Arrays:
         return self._for(args)(*args)
@@ -41,6 +42,7 @@ class Program:
         with ThreadPoolExecutor(1) as pool:
             if not is_traced(args):
                 pool.submit(self._for(args).lower(*args).compile)
+            del args  # which may be large
             yield
 
     def _for(self, args: tuple) -> Arrays:

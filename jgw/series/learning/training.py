@@ -23,7 +23,7 @@ from jgw.series.learning.problem import Problem
 from jgw.series.model import Series
 from jgw.series.screening import screened
 from jgw.wavelets.learning.greedy import Advance
-from jgw.wavelets.learning.training import DEFAULTS, lifted
+from jgw.wavelets.learning.training import lifted
 
 __all__ = ["train"]
 
@@ -71,7 +71,7 @@ def _train(
 ) -> Series:
     """The model is judged without the held-out cells, and its chains are then refitted to all."""
     with platforms.assume(platforms.holding(problem.values)):
-        w = lifted(problem.wavelets, DEFAULTS["adaptive"], None, lambda *_: None)
+        w = lifted(problem.wavelets)
     advance(w, 1)
     basis, values, held = basis_of(w), problem.values, problem.held
     unknown = jnp.isnan(values)

@@ -24,6 +24,7 @@ from jax.sharding import Mesh
 from jgw._core import lbfgs, sharding
 from jgw._core.compiling import Program
 from jgw._core.types import Arrays, Scalar
+from jgw.wavelets.learning.training_signals import TrainingSignals
 from jgw.wavelets.learning.whitening import whitened
 from jgw.wavelets.model import Wavelets
 from jgw.wavelets.transform import lifting, plan
@@ -54,19 +55,15 @@ class Objective(NamedTuple):
 
 def train_levels(
     w: Wavelets,
-    signals: jax.Array,
-    worth: jax.Array,
+    data: TrainingSignals,
     objective: Objective,
     mesh: Mesh | None,
     advance: Advance,
 ) -> tuple[Weights, Arrays]:
-    """The weights, and each level's loss, iterations and convergence, root first.
-
-    Each of the ``(n_signals, n_vertices)`` signals is weighted by its ``worth``.
-    """
-    a, worth = _blocks(w.transform, signals, worth, 1 if mesh is None else mesh.size)
+    """The weights, and each level's loss, iterations and convergence, root first."""
+    a, worth = _blocks(w.transform, data.training, data.worth, 1 if mesh is None else mesh.size)
     found = w.weights.predict, w.report[:3]
-    for first, group in _groups(plan.extents(w.transform), len(signals), w.method):
+    for first, group in _groups(plan.extents(w.transform), len(data.worth), w.method):
         levels = np.array(group, np.int32)
         shape = Extent(*levels.max(axis=0).tolist())
         work = (np.arange(first, first - len(group), -1, dtype=np.int32), Extent(*levels.T))

@@ -84,26 +84,26 @@ def _batch(n_links: int, n_signals: int) -> int:
 
 def train_jointly(
     key: jax.Array,
-    w: Wavelets,
+    t: Transform,
+    start: Weights,
     data: TrainingSignals,
     learning_rate: Scalar,
     n_steps: int,
     mesh: Mesh | None,
     advance: Advance,
-) -> Wavelets:
-    """The model after ``n_steps`` of training, or with its old weights if the error rose.
+) -> tuple[Weights, jax.Array]:
+    """The weights after ``n_steps``, or ``start`` if the error rose, and that before and after.
 
     New draws are the judges. The signals themselves, if few, favour the weights that overfit them.
     """
 
     def one_round(state: tuple, index: Scalar) -> tuple:
-        state = _round(key, w.transform, data, learning_rate, n_steps, state, index, mesh)
+        state = _round(key, t, data, learning_rate, n_steps, state, index, mesh)
         advance(state, 1)
         return state
 
-    trained, _, losses = repeat(one_round, _start(w.weights), n_rounds(n_steps))
-    best = _better(w.weights, trained, losses)
-    return w.reweighted(best).replace(report=w.report._replace(joint_loss=losses))
+    trained, _, losses = repeat(one_round, _start(start), n_rounds(n_steps))
+    return _better(start, trained, losses), losses
 
 
 def compiling(
@@ -119,7 +119,7 @@ def _start(weights: Weights) -> tuple:
     return sharding.alike((weights, _ADAM.init(weights), jnp.zeros(2, weights.predict.dtype)))
 
 
-@partial(Program, static_argnames=["mesh"])
+@partial(Program, static_argnames=["mesh"], donate_argnames=["state"])
 def _round(
     key: jax.Array,
     t: Transform,

@@ -15,7 +15,7 @@ from jgw.wavelets.learning.greedy import Advance, Objective
 from jgw.wavelets.learning.problem import Problem
 from jgw.wavelets.model import Report, Wavelets
 
-__all__ = ["DEFAULTS", "lifted", "train"]
+__all__ = ["lifted", "train"]
 
 DEFAULTS = {
     "adaptive": Objective(ridge=16.0, smoothing=1e-2, max_iter=100),
@@ -79,10 +79,10 @@ def train(
         return _train(steps, mesh, partial(advance_bar, bar), *args)
 
 
-def lifted(problem: Problem, objective: Objective, mesh: Mesh | None, advance: Advance) -> Wavelets:
-    """The wavelets after the greedy stage, with the statistics that they had."""
+def lifted(problem: Problem) -> Wavelets:
+    """The wavelets after the default greedy stage, with the statistics that they had."""
     w, data = problem.wavelets, problem.data
-    weights, by_level = greedy.train_levels(w, data.training, data.worth, objective, mesh, advance)
+    weights, by_level = greedy.train_levels(w, data, DEFAULTS[w.method], None, lambda *_: None)
     return w.reweighted(weights).replace(report=Report._make([*by_level, w.report.joint_loss]))
 
 
@@ -96,12 +96,15 @@ def _train(
     key: jax.Array,
 ) -> Wavelets:
     w, data = problem.wavelets, problem.data
-    jointly = steps and w.n_levels > 1
+    jointly, losses = steps and w.n_levels > 1, w.report.joint_loss
     with statistics.compiling(w, data):
         with joint.compiling(key, w, data, rate, mesh) if jointly else nullcontext():
-            w = lifted(problem, objective, mesh, advance)
+            weights, by_level = greedy.train_levels(w, data, objective, mesh, advance)
         if jointly:
-            w = joint.train_jointly(key, w, data, rate, steps, mesh, advance)
+            weights, losses = joint.train_jointly(
+                key, w.transform, weights, data, rate, steps, mesh, advance
+            )
     if is_traced(options := (objective.ridge, objective.smoothing, rate)):
-        w = w.reweighted(jax.tree.map(lambda a: pass_nan(a, *options), w.weights))
+        weights = jax.tree.map(lambda a: pass_nan(a, *options), weights)
+    w = w.reweighted(weights).replace(report=Report._make([*by_level, losses]))
     return statistics.with_statistics(w, data)
