@@ -11,7 +11,7 @@ import scipy.sparse as sp
 from jax.experimental.sparse import CSR
 
 import jgw
-from benchmarks import inputs, restoration
+from benchmarks import inputs, restoration, series
 from benchmarks.harness import Row
 from benchmarks.scipy_lifting import Lifting
 from jgw import nn, spectral, wavelets
@@ -90,6 +90,10 @@ def fits() -> Iterator[Row]:
     graph, temps = jgw.datasets.us_temperature()
     fit = partial(wavelets.fit, graph, temps[:182], progress=False)
     yield Row("fit", "stations 144 × 182", fit, {})
+
+    graph = inputs.knn(200)
+    fill = partial(jgw.impute, series.table(graph, 2_000), graph, progress=False)
+    yield Row("impute", "2,000 steps × 200", fill, {})
 
     graph = inputs.grid(784)
     x = inputs.signals(graph, 500)
