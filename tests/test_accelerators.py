@@ -128,6 +128,12 @@ def test_the_largest_scores_with_ties(k):
         np.testing.assert_array_equal(found, rank < k)
 
 
+def test_rounding_does_not_decide_a_tie_between_approximations(x64):
+    function, build = blocked_cases()["compress"]
+    x = np.random.default_rng(5).normal(size=(80_000, 12))  # of which three meet such a tie
+    chex.assert_trees_all_close(*on_both(function, build(), x), atol=1e-9)
+
+
 def blocked_cases():
     """Each function that works in blocks, with a model of 12 vertices or features."""
     graph, x = random_graph(0, 12), np.random.default_rng(0).normal(size=(20, 12))

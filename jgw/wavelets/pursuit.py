@@ -24,6 +24,7 @@ AMOUNT_DIGITS = 13  # binary ones, to which an amount is rounded so that an inde
 FLOOR = 0.3  # of the mean departure; a robust fit of the amount counts smaller ones as this large
 FIRST_STEP = 0.7  # 1 would suit orthogonal wavelets, and overshoots where they overlap
 LONGER, SHORTER = 1.2, 0.5  # the change of a signal's step after a success, and after a failure
+TIE = 64  # roundings, within which errors count as equal, so that all devices choose alike
 CACHED_SCORES = 2**17  # selected at a time on a CPU
 
 
@@ -127,7 +128,7 @@ def _select(scaled: jax.Array, k: int | jax.Array) -> jax.Array:
 def _better(new: tuple, old: tuple) -> tuple[tuple, jax.Array]:
     """For each signal the (choice, residual) with less error, and whether that is the new one."""
     new_error, old_error = ((pair[1] ** 2).sum(axis=(1, 2), keepdims=True) for pair in (new, old))
-    won = new_error < old_error
+    won = new_error < old_error * (1 - TIE * jnp.finfo(old_error.dtype).eps)
     return jax.tree.map(partial(jnp.where, won), new, old), won
 
 
