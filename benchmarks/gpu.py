@@ -42,7 +42,7 @@ def rows(quick: bool) -> Iterator[Row]:
 
 def on_graph(graph: Graph, count: int) -> Iterator[Row]:
     name, x = f"knn {graph.n_vertices:,}", inputs.signals(graph, count)
-    w = wavelets.fit(graph, x[: restoration.COUNT], max_iter=3, progress=False)
+    w = wavelets.fit(graph, x[: restoration.COUNT], progress=False)
     yield from transforms(name, w, jax.device_put(x))
     yield filtering(name, graph, jax.device_put(x[:64]))
     unseen = x[-restoration.COUNT :]

@@ -28,7 +28,7 @@ def rows(quick: bool) -> Iterator[Row]:
 
 def on_graph(name: str, graph: Graph, in_full: bool = False) -> Iterator[Row]:
     train, x = np.split(inputs.signals(graph, 2 * COUNT), 2)
-    w = wavelets.fit(graph, train, max_iter=3, progress=False)
+    w = wavelets.fit(graph, train, progress=False)  # in full: longer filters slow the solver
     chance = np.random.default_rng(0).random(x.shape)
     distance = np.linalg.norm(graph.coords - np.median(graph.coords, axis=0), axis=1)
     masks = {f"{percent}% missing": chance < percent / 100 for percent in (1, 30, 95)}
