@@ -16,7 +16,7 @@ from jgw.wavelets.transform.lifting import Level
 
 __all__ = ["MAX_REGIONS", "Top", "analysis", "synthesis"]
 
-MAX_REGIONS = 256  # of a dense level; beyond, the products' cubic work outgrows the launches saved
+MAX_REGIONS = 256  # of a dense level: an estimate of where cubic work outgrows the launches saved
 TILE = 64  # XLA would pad each factor to a multiple of this, in a launch of its own
 
 matmul = partial(jnp.matmul, precision="highest")
